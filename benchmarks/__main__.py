@@ -1,0 +1,116 @@
+"""Runs each contender in a process of its own, with equal threads, and prints Markdown tables."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from .cases import SUITES
+
+ROOT = Path(__file__).parent.parent
+
+# name: (environment, class)
+PEERS = {
+    "onnxruntime": ("peers", "peers:OnnxRuntime"),
+    "numpy": ("peers", "peers:NumPy"),
+    "openvino": ("peers", "peers:OpenVino"),
+    "torch": ("peers", "peers:Torch"),
+    "powerboxes": ("peers", "peers:PowerBoxes"),
+    "powerboxes-rtree": ("peers", "peers:PowerBoxesRTree"),
+    "stock-relax": ("relax", "in_tvm:Stock"),
+    "stock-relay": ("relay", "in_tvm:Stock"),
+}
+OURS = {
+    "arrays": ("relax", "in_tvm:Arrays"),
+    "te": ("relax", "in_tvm:Te"),
+    "relax": ("relax", "in_tvm:Graph"),
+    "relay": ("relay", "in_tvm:Graph"),
+    "enabled-relax": ("relax", "in_tvm:Enabled"),
+    "enabled-relay": ("relay", "in_tvm:Enabled"),
+}
+CONTENDERS = PEERS | OURS
+# A peer this many times slower than the best is timed in the first round only.
+HOPELESS = 3
+
+
+def measure(contender, suite, answers, options):
+    environment, cls = CONTENDERS[contender]
+    python = ROOT / ".venv" / environment / "bin" / "python"
+    command = [python, "-m", "benchmarks.worker", f"benchmarks.{cls}", suite, answers, options.only]
+    threads = dict.fromkeys(("TVM_NUM_THREADS", "OMP_NUM_THREADS"), str(options.threads))
+    env = os.environ | threads | {"TOPHUB_LOCATION": "NONE"}
+    done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=True)
+    return dict(map(json.loads, done.stdout.splitlines()))
+
+
+def fastest_peer(times, case):
+    timed = [(times[peer][case], peer) for peer in PEERS if times.get(peer, {}).get(case)]
+    return min(timed, default=(float("nan"), "none"))
+
+
+def race(suite, options):
+    """{contender: {case: the best round's median seconds, or None for a wrong answer}}"""
+    times = {}
+    contenders = list(dict.fromkeys([SUITES[suite].reference, *options.contenders]))
+    with tempfile.TemporaryDirectory() as answers:
+        for _ in range(options.rounds):
+            for contender in contenders:
+                best = times.setdefault(contender, {})
+                for case, seconds in measure(contender, suite, answers, options).items():
+                    best[case] = seconds and min(seconds, best.get(case) or seconds)
+            contenders = [
+                contender
+                for contender in contenders
+                if contender in OURS
+                or any(t and t < HOPELESS * fastest_peer(times, c)[0] for c, t in times[contender].items())
+            ]
+    return {contender: cases for contender, cases in times.items() if cases}
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def report(name, times):
+    def cells(case, contenders):
+        def cell(seconds):
+            return "wrong" if seconds is None else f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
+
+        return [cell(times[c][case]) if case in times[c] else "" for c in contenders]
+
+    peers, ours = ([c for c in group if c in times] for group in (PEERS, OURS))
+    ratios = {case: fastest_peer(times, case)[0] / t for case, t in times["arrays"].items() if t}
+    rows = [[c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers)] for c, r in ratios.items()]
+    suite = SUITES[name]
+    goals = f" Goals: {suite.mean_goal}x and {suite.least_goal}x." if suite.mean_goal else ""
+    print(f"\n## {name}, in microseconds\n")
+    print(table(["case", "arrays", "speed-up", *peers], rows))
+    mean, least = statistics.geometric_mean(ratios.values()), min(ratios.values())
+    print(f"\nOver the fastest peer: geometric mean {mean:.1f}x, least {least:.1f}x.{goals}\n")
+    if len(ours) > 1:
+        print(table(["case", *ours], [[case, *cells(case, ours)] for case in ratios]), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument("--only", default="", help="only the cases whose names contain this")
+    parser.add_argument("--threads", type=int, default=psutil.cpu_count(logical=False))
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    options.contenders = [*options.contenders, "arrays"]
+    for name in options.suites:
+        times = race(name, options)
+        if any(None in times.get(contender, {}).values() for contender in OURS):
+            raise SystemExit(f"wrong answers: { {c: times[c] for c in OURS if c in times} }")
+        if times:
+            report(name, times)
+
+
+main()

@@ -1,0 +1,129 @@
+"""What is timed, and the goal for each suite."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from . import scenes
+
+
+class Case(NamedTuple):
+    name: str
+    operator: str
+    make: Callable[[np.random.Generator], tuple]  # the operator's positional arguments
+
+    def arguments(self):
+        return self.make(np.random.default_rng(list(self.name.encode())))
+
+
+class Suite(NamedTuple):
+    cases: list[Case]
+    reference: str  # the contender whose answers the others must give
+    mean_goal: float | None = None
+    least_goal: float | None = None
+
+
+def _nms_cases(name, iou, classes=None, **scene):
+    def make(rng, batched):
+        boxes, scores, owner = scenes.clustered_boxes(rng, **scene)
+        return (boxes, scores, owner % classes, iou) if batched else (boxes, scores, iou)
+
+    yield Case(f"nms {name}", "nms", functools.partial(make, batched=False))
+    if classes:
+        yield Case(f"batched_nms {name}", "batched_nms", functools.partial(make, batched=True))
+
+
+def _head_cases(anchors, classes, threshold):
+    def make(rng, combined):
+        boxes, scores = scenes.detection_head(rng, anchors, classes)
+        if combined:
+            return boxes[None], np.ascontiguousarray(scores.T)[None], 100, 100, 0.5, threshold
+        return boxes[None], scores[None], 100, 0.5, threshold
+
+    for operator in ("all_class_nms", "combined_nms"):
+        maker = functools.partial(make, combined=operator == "combined_nms")
+        yield Case(f"{operator} {anchors}x{classes} >{threshold}", operator, maker)
+
+
+def _valid_counts_case(batch, anchors, valid):
+    return Case(
+        f"get_valid_counts {batch}x{anchors} {valid:.0%} valid",
+        "get_valid_counts",
+        lambda rng: (scenes.ssd_rows(rng, batch, anchors, valid), 0.5),
+    )
+
+
+def _cumsum_case(shape, axis, dtype):
+    def make(rng):
+        return (rng.random(shape, dtype="float32") * 100).astype(dtype), axis
+
+    return Case(f"cumsum {dtype} {'x'.join(map(str, shape))} axis {axis}", "cumsum", make)
+
+
+_CROWD = {"count": 30_000, "objects": 1_000, "canvas": 2_000, "sizes": (30, 120)}
+_MIXED = {"count": 30_000, "objects": 6_000, "canvas": 8_000, "sizes": (2, 1_000)}
+_SCANS = [
+    ((1 << 16,), 0),
+    ((1 << 20,), 0),
+    ((1 << 24,), 0),
+    ((256, 256), 1),
+    ((1000, 1000), 1),
+    ((256, 256), 0),
+    ((1000, 1000), 0),
+    ((4096, 4096), 0),
+]
+
+SUITES = {
+    "nms": Suite(
+        [
+            *_nms_cases("1k", 0.5, 10, count=1_000, objects=20, canvas=640, sizes=(30, 200)),
+            *_nms_cases(
+                "6k proposals", 0.7, 5, count=6_000, objects=100, canvas=1_000, sizes=(30, 400), jitter=0.12
+            ),
+            *_nms_cases("30k crowded", 0.5, 20, **_CROWD),
+            *_nms_cases("100k small", 0.5, 20, count=100_000, objects=20_000, canvas=8_000, sizes=(8, 32)),
+        ],
+        "onnxruntime",
+        mean_goal=8,
+        least_goal=2,
+    ),
+    "nms-awkward": Suite(
+        [
+            *_nms_cases("100 boxes", 0.5, count=100, objects=8, canvas=640, sizes=(30, 200)),
+            *_nms_cases("30k crowded, IoU 0.3", 0.3, **_CROWD),
+            *_nms_cases("30k crowded, IoU 0.1", 0.1, **_CROWD),
+            *_nms_cases("30k of sizes 2 to 1000, IoU 0.5", 0.5, **_MIXED),
+            *_nms_cases("30k of sizes 2 to 1000, IoU 0.1", 0.1, **_MIXED),
+        ],
+        "onnxruntime",
+    ),
+    "heads": Suite(
+        [
+            case
+            for head in ((8_400, 80), (25_200, 91))
+            for threshold in (0.25, 0.01, 0.001)
+            for case in _head_cases(*head, threshold)
+        ],
+        "onnxruntime",
+        mean_goal=3,
+        least_goal=2,
+    ),
+    "valid-counts": Suite(
+        [
+            _valid_counts_case(batch, anchors, valid)
+            for batch, anchors in ((1, 2_000), (1, 25_000), (1, 120_000), (16, 8_732), (16, 120_000))
+            for valid in (0.02, 0.5)
+        ],
+        "numpy",
+        mean_goal=2,
+        least_goal=1,
+    ),
+    "cumsum": Suite(
+        [_cumsum_case(*scan, dtype) for dtype in ("int32", "float32") for scan in _SCANS],
+        "numpy",
+        mean_goal=2,
+        least_goal=1,
+    ),
+}

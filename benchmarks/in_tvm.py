@@ -1,0 +1,139 @@
+"""The contenders that need TVM: stock, and this package through each interface. See `peers`."""
+
+import functools
+
+import numpy as np
+import tvm
+
+import tvm_vision_ops as tvo
+from tvm_vision_ops.arrays.machine import host_target
+from tvm_vision_ops.ir import host
+
+from .peers import OnnxStyle
+
+TRIMMED = ("nms", "batched_nms", "all_class_nms")
+
+
+def compile_graph(make, arrays):
+    """Builds `make(*inputs)` for static shapes. Returns the call to time, and its results' reader."""
+    return (_compile_relay if host.HAS_RELAY else _compile_relax)(make, arrays)
+
+
+def _compile_relax(make, arrays):
+    from tvm import relax
+
+    inputs = [relax.Var("x", relax.TensorType(a.shape, a.dtype.name)) for a in arrays]
+    builder = relax.BlockBuilder()
+    with builder.function("main", inputs):
+        builder.emit_func_output(builder.emit(make(*inputs)))
+    main = relax.VirtualMachine(tvm.compile(builder.get(), host_target()), tvm.cpu())["main"]
+
+    def read(result):
+        return [r.numpy() for r in ([result] if isinstance(result, host.TensorArray) else result)]
+
+    return functools.partial(main, *map(host.tensor_array, arrays)), read
+
+
+def _compile_relay(make, arrays):
+    from tvm import relay
+    from tvm.contrib import graph_executor
+
+    inputs = [relay.var(f"x{i}", shape=a.shape, dtype=a.dtype.name) for i, a in enumerate(arrays)]
+    body = make(*inputs)
+    body = body.astuple() if isinstance(body, relay.TupleWrapper) else body
+    # Some stock kernels build on LLVM 22 only without this pass.
+    with tvm.transform.PassContext(opt_level=3, config={"tir.disable_cse_tir": True}):
+        library = relay.build(tvm.IRModule.from_expr(relay.Function(inputs, body)), host_target())
+    module = graph_executor.GraphModule(library["default"](tvm.cpu()))
+    module.set_input(**{f"x{i}": array for i, array in enumerate(arrays)})
+    outputs = range(module.get_num_outputs())
+    return module.module["run"], lambda _: [module.get_output(i).numpy() for i in outputs]
+
+
+def _compile_te(make, arrays):
+    inputs = [tvm.te.placeholder(a.shape, a.dtype.name) for a in arrays]
+    with host_target():
+        outputs = make(*inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    build = tvm.build if host.HAS_RELAY else tvm.compile
+    main = build(tvm.te.create_prim_func([*inputs, *outputs]), target=host_target())["main"]
+    results = [host.tensor_array(np.empty(list(map(int, t.shape)), str(t.dtype))) for t in outputs]
+    run = functools.partial(main, *map(host.tensor_array, arrays), *results)
+    return run, lambda _: [result.numpy() for result in results]
+
+
+class Stock(OnnxStyle):
+    """TVM's own operators, in a compiled graph."""
+
+    def __init__(self):
+        from tvm import relax
+
+        self.level = __import__("tvm.relay").relay if host.HAS_RELAY else relax
+        self.op = self.level if host.HAS_RELAY else relax.op
+
+    def all_class_nms(self, boxes, scores, limit, iou, threshold):
+        const = self.level.const
+        numbers = const(limit, "int64"), const(iou, "float32"), const(threshold, "float32")
+        operator = self.op.vision.all_class_non_max_suppression
+        run, read = compile_graph(lambda *inputs: operator(*inputs, *numbers), (boxes, scores))
+        return run, lambda result: _trim(read(result))
+
+    def batched_nms(self, boxes, scores, class_ids, iou):
+        data = np.column_stack([class_ids, scores, boxes]).astype("float32")[None]
+        arrays = data, np.array([len(scores)], "int32"), np.arange(len(scores), dtype="int32")[None]
+        make = functools.partial(self.op.vision.non_max_suppression, iou_threshold=iou)
+        run, read = compile_graph(make, arrays)
+        return run, lambda result: _trim([array[0] for array in read(result)])
+
+    def get_valid_counts(self, data, threshold):
+        return compile_graph(lambda x: self.op.vision.get_valid_counts(x, threshold), [data])
+
+    def cumsum(self, x, axis):
+        return compile_graph(lambda x: self.op.cumsum(x, axis), [x])
+
+
+class Enabled(Stock):
+    """The same graphs, after `tvo.enable()`."""
+
+    combined_nms = None  # what `Stock` runs for it is all_class_nms
+
+    def __init__(self):
+        super().__init__()
+        tvo.enable()
+
+
+def _trim(results):
+    rows, count = results
+    return rows[: count.item()]
+
+
+def _keywords(operator, args):
+    return {"dtype": args[0].dtype.name} if operator == "cumsum" else {}
+
+
+class Arrays:
+    def __getattr__(self, operator):
+        def prepare(*args):
+            run = functools.partial(getattr(tvo, operator), *args, **_keywords(operator, args))
+            return run, lambda result: result
+
+        return prepare
+
+
+class _Compiled:
+    def __getattr__(self, operator):
+        def prepare(*args):
+            arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+            function = functools.partial(getattr(self.interface, operator), **_keywords(operator, args))
+            run, read = self.compile(lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays)
+            return run, (lambda result: _trim(read(result))) if operator in TRIMMED else read
+
+        return prepare
+
+
+class Te(_Compiled):
+    interface, compile = tvo.te, staticmethod(_compile_te)
+
+
+class Graph(_Compiled):
+    interface, compile = getattr(tvo, host.GRAPH_LEVEL), staticmethod(compile_graph)

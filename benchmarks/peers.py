@@ -1,0 +1,154 @@
+"""The other libraries.
+
+Each method takes an operator's arguments, and returns the call to time and a function that turns
+its result into the operator's. Converting inputs and results is never timed.
+"""
+
+import os
+
+import numpy as np
+
+THREADS = int(os.environ["TVM_NUM_THREADS"])
+
+
+def best_first(indices, scores):
+    return indices[np.lexsort((indices, -scores[indices]))]
+
+
+class OnnxStyle:
+    """Poses every NMS as ONNX's NonMaxSuppression, which a subclass runs."""
+
+    def all_class_nms(self, boxes, scores, limit, iou, threshold):
+        raise NotImplementedError
+
+    def nms(self, boxes, scores, iou):
+        return self.batched_nms(boxes, scores, np.zeros(len(scores), "int64"), iou)
+
+    def batched_nms(self, boxes, scores, class_ids, iou):
+        by_class = np.where(class_ids == np.arange(class_ids.max() + 1)[:, None], scores, 0)
+        run, rows = self.all_class_nms(boxes[None], by_class[None], len(scores), iou, 0.0)
+        return run, lambda result: best_first(rows(result)[:, 2], scores)
+
+    def combined_nms(self, boxes, scores, per_class, total, iou, threshold):
+        by_class = np.ascontiguousarray(scores.transpose(0, 2, 1))
+        run, rows = self.all_class_nms(boxes, by_class, per_class, iou, threshold)
+
+        def merge(result):
+            _, label, box = rows(result).T
+            best = np.argsort(-scores[0, box, label], kind="stable")[:total]
+            fields = boxes[0, box[best]], scores[0, box[best], label[best]], label[best]
+            padded = (np.concatenate([f, np.zeros((total - len(f), *f.shape[1:]))]) for f in fields)
+            return (*(field[None] for field in padded), np.array([len(best)]))
+
+        return run, merge
+
+
+class OnnxRuntime(OnnxStyle):
+    def all_class_nms(self, boxes, scores, limit, iou, threshold):
+        import onnx
+        import onnxruntime
+
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 8, opset_import: ["": 11]>
+            nms (float[?,?,4] boxes, float[?,?,?] scores) => (int64[?,3] rows)
+            <int64[1] limit = {{{limit}}}, float[1] iou = {{{iou}}}, float[1] bar = {{{threshold}}}>
+            {{ rows = NonMaxSuppression(boxes, scores, limit, iou, bar) }}""")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = THREADS
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        feed = {"boxes": boxes, "scores": scores}
+        return lambda: session.run(None, feed), lambda result: result[0]
+
+
+class OpenVino(OnnxStyle):
+    def all_class_nms(self, boxes, scores, limit, iou, threshold):
+        import openvino
+        from openvino import opset9
+
+        inputs = [opset9.parameter(array.shape, np.float32) for array in (boxes, scores)]
+        numbers = np.int64(limit), np.float32(iou), np.float32(threshold)
+        node = opset9.non_max_suppression(
+            *inputs, *map(opset9.constant, numbers), sort_result_descending=False, output_type="i32"
+        )
+        settings = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+        model = openvino.Model([node.output(0)], inputs)
+        request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+        for index, array in enumerate((boxes, scores)):
+            request.set_input_tensor(index, openvino.Tensor(array))
+        # Called below its Python wrapper, which would add tens of microseconds.
+        infer = super(openvino.InferRequest, request).infer
+
+        def rows(_):
+            padded = request.get_output_tensor(0).data
+            return padded[padded[:, 0] >= 0]
+
+        return lambda: infer({}, True, False), rows
+
+
+class Torch:
+    def __init__(self):
+        import torch
+
+        torch.set_num_threads(THREADS)
+        self.torch = torch
+
+    def _call(self, function, *args):
+        args = [self.torch.from_numpy(a) if isinstance(a, np.ndarray) else a for a in args]
+        return lambda: function(*args)
+
+    def nms(self, boxes, scores, iou):
+        from torchvision import ops
+
+        return self._call(ops.nms, boxes, scores, iou), lambda kept: kept.numpy()
+
+    def batched_nms(self, boxes, scores, class_ids, iou):
+        from torchvision import ops
+
+        run = self._call(ops.batched_nms, boxes, scores, class_ids, iou)
+        return run, lambda kept: best_first(kept.numpy(), scores)
+
+    def cumsum(self, x, axis):
+        tensor = self.torch.from_numpy(x)
+        return lambda: tensor.cumsum(axis, dtype=tensor.dtype), lambda result: result.numpy()
+
+
+class PowerBoxes:
+    function = "nms"
+
+    def nms(self, boxes, scores, iou):
+        return self.batched_nms(boxes, scores, np.zeros(len(scores), "int64"), iou)
+
+    def batched_nms(self, boxes, scores, class_ids, iou):
+        import powerboxes
+
+        nms = getattr(powerboxes, self.function)
+        groups = [np.flatnonzero(class_ids == label) for label in np.unique(class_ids)]
+        inputs = [(boxes[group], scores[group].astype("float64")) for group in groups]
+
+        def merge(result):
+            kept = [group[local] for group, local in zip(groups, result, strict=True)]
+            return best_first(np.concatenate(kept), scores)
+
+        return lambda: [nms(*pair, iou, 0.0) for pair in inputs], merge
+
+
+class PowerBoxesRTree(PowerBoxes):
+    function = "rtree_nms"
+
+
+class NumPy:
+    def cumsum(self, x, axis):
+        return lambda: x.cumsum(axis, dtype=x.dtype), lambda result: result
+
+    def get_valid_counts(self, data, threshold):
+        def run():
+            counts = np.empty(len(data), "int32")
+            out, indices = np.full_like(data, -1), np.full(data.shape[:2], -1, "int32")
+            for image, rows in enumerate(data):
+                valid = np.flatnonzero((rows[:, 1] > threshold) & (rows[:, 0] >= 0))
+                counts[image] = len(valid)
+                rows.take(valid, axis=0, out=out[image, : len(valid)], mode="clip")
+                indices[image, : len(valid)] = valid
+            return counts, out, indices
+
+        return run, lambda result: result

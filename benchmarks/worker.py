@@ -1,0 +1,54 @@
+"""One contender's process: python -m benchmarks.worker CLASS SUITE ANSWERS [FILTER].
+
+Prints a line of JSON for each case: its median time, or that its answer was wrong. The first
+contender to run a case stores its answer in the folder ANSWERS.
+"""
+
+import json
+import pkgutil
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from .cases import SUITES
+
+SECONDS_PER_CASE, LEAST_RUNS = 0.4, 3
+
+
+def median_seconds(run):
+    times, deadline = [], time.perf_counter() + SECONDS_PER_CASE
+    while len(times) < LEAST_RUNS or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def is_right(case, arguments, answer, path):
+    arrays = list(answer) if isinstance(answer, (tuple, list)) else [answer]
+    if case.operator == "cumsum" and arrays[0].dtype.kind == "f":
+        # Loose, so that peers stay in the race: NumPy's sum of 16M float32 is off by a percent.
+        return np.allclose(arrays[0], arguments[0].cumsum(arguments[1], dtype="float64"), rtol=0.05)
+    if not path.exists():
+        np.savez(path, *arrays)
+    with np.load(path) as expected:
+        return all(np.array_equal(*pair) for pair in zip(arrays, expected.values(), strict=True))
+
+
+def main(contender_class, suite, answers, only=""):
+    contender = pkgutil.resolve_name(contender_class)()
+    for number, case in enumerate(SUITES[suite].cases):
+        prepare = getattr(contender, case.operator, None)
+        if prepare is None or only not in case.name:
+            continue
+        arguments = case.arguments()
+        run, read = prepare(*arguments)
+        right = is_right(case, arguments, read(run()), Path(answers, f"{suite}-{number}.npz"))
+        print(json.dumps([case.name, median_seconds(run) if right else None]), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,134 @@
+"""Instructions that TIR lacks, as LLVM spells them.
+
+All compile for any CPU, if slowly: Relax folds constants by building kernels for a generic one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import tvm
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Index, Memory, Value, builder, host
+from tvm_vision_ops.ir.value import vector_type
+
+_VERSION = tvm.target.codegen.llvm_version_major()
+# Masked loads and stores took an alignment until LLVM 22.
+_ALIGNMENT = [ir.constant(1, "int32").expr] if _VERSION < 22 else []
+
+
+def _compress_function(bits: int) -> str:
+    """Looks up the order of the lanes, and applies it in a form that LLVM makes one permutation."""
+    element, vector = f"i{bits}", f"<8 x i{bits}>"
+    moves = "".join(
+        f"""
+  %from{i} = extractelement <8 x i32> %order, i32 {i}
+  %lane{i} = extractelement {vector} %vector, i32 %from{i}
+  %packed{i + 1} = insertelement {vector} %packed{i}, {element} %lane{i}, i32 {i}"""
+        for i in range(8)
+    )
+    return f"""
+define linkonce_odr {vector} @tvo_compress_{bits}({vector} %vector, i32 %mask) alwaysinline {{
+  %entry = getelementptr [256 x i64], [256 x i64]* @tvo_lane_orders, i32 0, i32 %mask
+  %word = load i64, i64* %entry
+  %bytes = bitcast i64 %word to <8 x i8>
+  %order = zext <8 x i8> %bytes to <8 x i32>
+  %packed0 = bitcast {vector} %vector to {vector}{moves}
+  ret {vector} %packed8
+}}"""
+
+
+def _lane_order(mask: int) -> int:
+    return int.from_bytes(bytes(lane for lane in range(8) if mask >> lane & 1), "little")
+
+
+_LANE_ORDERS = ", ".join(f"i64 {_lane_order(mask)}" for mask in range(256))
+_LIBRARY = f"""
+@tvo_lane_orders = internal constant [256 x i64] [{_LANE_ORDERS}]
+{_compress_function(32)}
+{_compress_function(64)}
+define linkonce_odr i64 @tvo_fetch_add(i64* %counter, i64 %step) alwaysinline {{
+  %before = atomicrmw add i64* %counter, i64 %step monotonic
+  ret i64 %before
+}}
+define linkonce_odr i32 @tvo_compiler_fence() alwaysinline {{
+  fence syncscope("singlethread") seq_cst
+  ret i32 0
+}}
+"""
+
+
+@contextmanager
+def kernel() -> Iterator[None]:
+    """Encloses a whole schedule.
+
+    LLVM is told that a kernel's views alias nothing. The fences keep it from moving their accesses
+    past those of the TE stages before and after, which use the same memory under other names.
+    """
+    fence = host.tir.Evaluate(host.tir.call_extern("int32", "tvo_compiler_fence"))
+    imported = ir.constant(0, "int32").expr, "pragma_import_llvm", host.string(_LIBRARY)
+    with ir.block(partial(host.tir.AttrStmt, *imported)):
+        builder.emit(fence)
+        yield
+        builder.emit(fence)
+
+
+def fetch_add(counter: Memory, step: Value) -> Value:
+    return Value(host.tir.call_extern("int64", "tvo_fetch_add", counter.address(0), step.expr))
+
+
+def compress(vector: Value, bits: Value) -> Value:
+    """Moves the lanes whose bits are set to the front, with AVX-512's instruction."""
+    packed = bits.astype(f"uint{vector.lanes}").expr
+    mask = host.intrinsic(vector_type("bool", vector.lanes), "reinterpret", packed)
+    dtype = vector_type(vector.dtype, vector.lanes)
+    if _VERSION < 20:
+        return _call(dtype, "x86.avx512.mask.compress", vector.expr, vector.expr, mask)
+    return _call(dtype, "experimental.vector.compress", vector.expr, mask, vector.expr)
+
+
+def compress_by_table(vector: Value, bits: Value) -> Value:
+    """The same for eight integers, on other machines."""
+    name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
+    return Value(host.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
+
+
+def masked_load(array: Memory, index: Index, mask: Value) -> Value:
+    zeros = ir.constant(0, array.dtype).broadcast(mask.lanes)
+    arguments = array.address(index), *_ALIGNMENT, mask.expr, zeros.expr
+    return _call(vector_type(array.dtype, mask.lanes), "masked.load", *arguments)
+
+
+def masked_store(array: Memory, index: Index, vector: Value, mask: Value) -> None:
+    converted = vector.astype(array.dtype).expr
+    _run("masked.store", converted, array.address(index), *_ALIGNMENT, mask.expr)
+
+
+def prefetch(array: Memory, index: Index) -> None:
+    for_reading, keep_close, as_data = (ir.constant(n, "int32").expr for n in (0, 3, 1))
+    _run("prefetch", array.address(index), for_reading, keep_close, as_data)
+
+
+def popcount(bits: Value) -> Value:
+    return _call(bits.dtype, "ctpop", bits.expr).astype(ir.INDEX)
+
+
+def trailing_zeros(bits: Value) -> Value:
+    return _call(bits.dtype, "cttz", bits.expr, ir.constant(False, "bool").expr).astype(ir.INDEX)
+
+
+def bit_length(number: Value) -> Value:
+    """As Python's, of a number taken as unsigned."""
+    zeros = _call(number.dtype, "ctlz", number.expr, ir.constant(False, "bool").expr)
+    return ir.bits_of(number.dtype) - zeros.astype(ir.INDEX)
+
+
+def _call(dtype: str, name: str, *args: host.Expr) -> Value:
+    return Value(host.llvm_intrinsic(dtype, f"llvm.{name}", *args))
+
+
+def _run(name: str, *args: host.Expr) -> None:
+    builder.emit(host.tir.Evaluate(host.llvm_intrinsic("void", f"llvm.{name}", *args)))

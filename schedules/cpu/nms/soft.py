@@ -1,0 +1,107 @@
+"""Soft-NMS: the best candidate left decays its neighbours' scores, so the order keeps changing.
+
+Each block knows its leader, and only blocks whose scores changed look for a new one.
+"""
+
+from __future__ import annotations
+
+import math
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Value
+from tvm_vision_ops.ops.geometry import key_score, working_type
+from tvm_vision_ops.ops.greedy import Problem, Selection, is_suppressor
+
+from ..simd import Simd, reduce, set_lanes
+from .layout import Layout
+from .shortlist import Shortlist
+
+_GONE = -math.inf  # a live score is above the threshold, so it is never this
+_NOBODY = 2**31 - 1
+
+
+def suppress(simd: Simd, problem: Problem, shortlist: Shortlist) -> Selection:
+    return _Search(simd, problem, shortlist).run()
+
+
+class _Search:
+    def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist) -> None:
+        self.simd, self.problem, self.shortlist = simd, problem, shortlist
+        any_overlap = ir.constant(0, problem.iou_threshold.dtype)
+        self.layout = layout = Layout(simd, problem, shortlist, any_overlap)
+        dtype, blocks = working_type(problem.scores.dtype), ir.let(layout.size // simd.lanes)
+        self.blocks = simd.round_up(blocks)
+        self.scores, self.entries, self.tops, self.leaders, self.visitor, *arrays = ir.scratch(
+            (layout.size, dtype),  # by place: the score now,
+            (layout.size, "int32"),  # and the entry of the shortlist
+            (self.blocks, dtype),  # by block: the best score,
+            (self.blocks, "int32"),  # the first entry that has it,
+            (blocks, "int32"),  # and the last entry that decayed it
+            *Selection.arrays(problem, layout.count),
+        )
+        self.total = ir.var(0)
+        self.kept = Selection(self.total, *arrays)
+
+        for array, blank in ((self.scores, _GONE), (self.tops, _GONE), (self.visitor, _NOBODY)):
+            array.fill(blank)
+        for entry in ir.loop(layout.count):
+            place = ir.let(layout.places[entry])
+            self.scores[place] = key_score(ir.let(shortlist.keys[entry]))
+            self.entries[place] = entry
+        for block in ir.loop(blocks):
+            self._elect(block)
+
+    def run(self) -> Selection:
+        searching = ir.var(1)
+        with ir.while_((searching == 1) & (self.total < self.problem.limit)):
+            score, entry = self._best(self.tops, self.leaders, 0, self.blocks)
+            with ir.when(score > _GONE):
+                self._keep(score, entry)
+            with ir.otherwise():
+                searching.set(0)
+        return self.kept
+
+    def _keep(self, score: Value, entry: Value) -> None:
+        candidate = ir.let(self.shortlist.candidates[entry])
+        self.kept.candidates[self.total], self.kept.scores[self.total] = candidate, score
+        self.total += 1
+        place = ir.let(self.layout.places[entry])
+        self.scores[place] = _GONE
+        self._elect(place // self.simd.lanes)
+        with ir.when(is_suppressor(self.problem, candidate)):
+            for block, overlap in self.layout.overlaps(place):
+                live = self.scores.load(block * self.simd.lanes, self.simd.lanes) > _GONE
+                touched = ir.let(self.simd.bits(live & (overlap > 0)))
+                with ir.when((touched != 0) & (self.visitor[block] != entry)):
+                    self.visitor[block] = entry
+                    self._decay(block, touched, overlap)
+                    self._elect(block)
+
+    def _decay(self, block: Value, touched: Value, overlap: Value) -> None:
+        problem, overlaps = self.problem, ir.local(self.simd.lanes, overlap.dtype)
+        overlaps[0] = overlap
+        for lane in set_lanes(touched):
+            place = block * self.simd.lanes + lane
+            score = ir.let(problem.decayed(self.scores[place], overlaps[lane]))
+            lasts = (overlaps[lane] <= problem.iou_threshold) & (score >= key_score(problem.floor))
+            self.scores[place] = ir.select(lasts, score, _GONE)
+
+    def _elect(self, block: Value) -> None:
+        start = block * self.simd.lanes
+        best = self._best(self.scores, self.entries, start, start + self.simd.lanes)
+        self.tops[block], self.leaders[block] = best
+
+    def _best(
+        self, scores: ir.Memory, entries: ir.Memory, begin: ir.Index, end: Value
+    ) -> tuple[Value, Value]:
+        """The highest score in a range of whole vectors, and the lowest entry that has it."""
+        lanes = self.simd.lanes
+        highest = ir.var(ir.constant(_GONE, scores.dtype).broadcast(lanes))
+        for start in ir.loop(begin, end, lanes):
+            highest.set(ir.maximum(scores.load(start, lanes), highest))
+        best = reduce(ir.maximum, highest)
+        lowest = ir.var(ir.constant(_NOBODY, "int32").broadcast(lanes))
+        for start in ir.loop(begin, end, lanes):
+            holders = ir.select(scores.load(start, lanes) == best, entries.load(start, lanes), _NOBODY)
+            lowest.set(ir.minimum(holders, lowest))
+        return best, reduce(ir.minimum, lowest)

@@ -1,0 +1,78 @@
+"""Scans along an outer axis: every lane runs down a column of its own.
+
+Threads take strips of columns. Where there are too few, the columns are cut into segments too.
+"""
+
+from __future__ import annotations
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ops.scan import Scan, accumulator_type, term
+
+from .. import threads
+from ..simd import Simd
+
+STRIP_COLUMNS = 2048  # their running values stay in the first-level cache
+# A vector runs down a tile in a register. Many rows of a wide tile would evict one another.
+TILE_ELEMENTS, TILE_ROWS_LEAST = 1024, 2
+FEW_COLUMNS = 256
+SEGMENT_ELEMENTS = 1 << 14
+
+
+def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
+    outer, length, inner = x.shape
+    dtype = accumulator_type(out.dtype)
+    team = threads.workers_for(x.size)
+    few = (outer * inner < FEW_COLUMNS) & (x.size >= threads.PARALLEL_ELEMENTS)
+    cuts = ir.let(few if scan.regroups_safely(out.dtype) else False, "bool")
+    segment_rows = ir.let(ir.select(cuts, ir.ceil_div(ir.constant(SEGMENT_ELEMENTS), inner), length))
+    segments = ir.let(ir.ceil_div(length, segment_rows))
+    even_share = simd.round_up(ir.ceil_div(inner, ir.ceil_div(team, outer * segments)))
+    strip_columns = ir.let(ir.minimum(even_share, STRIP_COLUMNS))
+    strips = ir.let(ir.ceil_div(inner, strip_columns))
+    tile_rows = ir.let(ir.maximum(TILE_ELEMENTS // strip_columns, TILE_ROWS_LEAST))
+    (carries,) = ir.scratch((ir.select(cuts, outer * segments * inner, 0), dtype))
+    carries = carries.reshape(outer, segments, inner)
+
+    def run(task: Value, *, writes: bool) -> None:
+        """Either writes a strip's results, or leaves its totals in `carries`."""
+        plane, segment = ir.let(task // strips // segments), ir.let(task // strips % segments)
+        left = ir.let(task % strips * strip_columns)
+        width = ir.let(ir.minimum(strip_columns, inner - left))
+        source, target = x.row(plane), out.row(plane)
+        running = ir.local(STRIP_COLUMNS, dtype)
+        simd.fill(running.part(0, simd.round_up(width)), scan.identity)
+        if writes:
+            with ir.when(segment > 0):
+                running.assign(carries.row(plane, segment - 1).part(left, width))
+        bottom = ir.let(ir.minimum((segment + 1) * segment_rows, length))
+        for top in ir.loop(segment * segment_rows, bottom, tile_rows):
+            for column, count in simd.chunks(0, width):
+                value = ir.var(running.load(column, simd.lanes))
+                for step in ir.loop(top, ir.minimum(top + tile_rows, bottom)):
+                    row, before = length - 1 - step if scan.reverse else step, ir.let(value)
+                    elements = simd.load(source.row(row), left + column, count)
+                    value.set(scan.combine(before, term(elements, out.dtype)))
+                    if writes:
+                        result = before if scan.exclusive else value
+                        simd.store(target.row(row), left + column, count, result)
+                running[column] = value
+        if not writes:
+            carries.row(plane, segment).part(left).assign(running.part(0, width))
+
+    tasks = ir.let(outer * segments * strips)
+    with ir.when(segments > 1):
+        for task in ir.loop(tasks, parallel=True):
+            run(task, writes=False)
+        _scan_totals(scan, carries)
+    for task in threads.split(tasks, team):
+        run(task, writes=True)
+
+
+def _scan_totals(scan: Scan, totals: Memory) -> None:
+    planes, segments, columns = totals.shape
+    for plane in ir.loop(planes):
+        for segment in ir.loop(1, segments):
+            earlier, own = totals.row(plane, segment - 1), totals.row(plane, segment)
+            for column in ir.loop(columns):
+                own[column] = scan.combine(earlier[column], own[column])

@@ -1,0 +1,142 @@
+"""Vector primitives, on the best instructions that the target has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import tvm
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Index, Memory, Value, host
+
+from . import llvm
+
+Combine = Callable[[Value, Value], Value]
+
+
+class Simd:
+    """Vectors of `lanes` 32-bit elements. On 128-bit machines one takes two registers."""
+
+    def __init__(self, target: host.Target) -> None:
+        self.lanes = 16 if "avx512f" in tvm.target.codegen.llvm_get_cpu_features(target) else 8
+        self.mask_dtype = f"uint{self.lanes}"
+
+    def round_up(self, count: Value) -> Value:
+        return ir.let(ir.ceil_div(count, self.lanes) * self.lanes)
+
+    def ids(self, start: Index = 0) -> Value:
+        """The int32 vector start, start + 1, ..."""
+        return _lane_ids(self.lanes) + ir.as_value(start).astype("int32")
+
+    def first(self, count: Index, lanes: int | None = None) -> Value:
+        """A mask of the first `count` lanes."""
+        lanes = lanes or self.lanes
+        if isinstance(count, int) and count >= lanes:
+            return ir.constant(True, "bool")
+        return _lane_ids(lanes) < ir.let(ir.minimum(ir.as_value(count), lanes).astype("int32"))
+
+    def chunks(
+        self, start: Index, stop: Index, lanes: int | None = None
+    ) -> Iterator[tuple[Value, Index]]:
+        """Yields (index, count) twice: for a loop over the whole vectors, then for the rest."""
+        lanes = lanes or self.lanes
+        rest = ir.let(ir.as_value(stop - start) % lanes)
+        for index in ir.loop(start, stop - rest, lanes):
+            yield index, lanes
+        with ir.when(rest > 0):
+            yield ir.let(stop - rest), rest
+
+    def load(self, array: Memory, index: Index, count: Index, lanes: int | None = None) -> Value:
+        """A vector from `index` on, of which only `count` > 0 lanes are read. The rest is junk."""
+        lanes = lanes or self.lanes
+        if isinstance(count, int) and count >= lanes:
+            return ir.let(array.load(index, lanes))
+        vector = ir.var(ir.constant(0, array.dtype).broadcast(lanes))
+        with ir.when(ir.as_value(count) >= lanes):
+            vector.set(array.load(index, lanes))
+        with ir.otherwise():
+            inside = self.first(count, lanes)
+            if ir.as_value(array.stride).static == 1:
+                vector.set(llvm.masked_load(array, index, inside))
+            else:
+                vector.set(array[ir.let(ir.select(inside, _lane_ids(lanes), 0)) + ir.as_value(index)])
+        return vector
+
+    def store(self, array: Memory, index: Index, count: Index, vector: Value) -> None:
+        """Writes the first `count` lanes of `vector`."""
+        if isinstance(count, int) and count >= vector.lanes:
+            array[index] = vector
+            return
+        llvm.masked_store(array, index, vector, self.first(count, vector.lanes))
+
+    def fill(self, array: Memory, number: float) -> None:
+        flat = array.flatten()
+        vector = ir.constant(number, array.dtype).broadcast(self.lanes)
+        for index, count in self.chunks(0, flat.size):
+            self.store(flat, index, count, vector)
+
+    def bits(self, mask: Value) -> Value:
+        """A mask as an integer, with lane 0 in the lowest bit."""
+        return Value(host.intrinsic(self.mask_dtype, "reinterpret", mask.expr)).astype("uint32")
+
+    def append(self, end: ir.Variable, mask: Value, *columns: tuple[Memory, Value]) -> None:
+        """Writes each vector's lanes under `mask` at `end` of its array, and advances `end`.
+
+        The arrays need room for a whole vector there.
+        """
+        bits = ir.let(self.bits(mask))
+        for array, vector in [(array, ir.let(vector)) for array, vector in columns]:
+            self._store_packed(array, end, vector, bits)
+        end += llvm.popcount(bits)
+
+    def _store_packed(self, array: Memory, start: Value, vector: Value, bits: Value) -> None:
+        if self.lanes == 8:
+            array[start] = llvm.compress_by_table(vector, bits)
+        elif ir.bits_of(vector.dtype) == 32:
+            array[start] = llvm.compress(vector, bits)
+        else:
+            low, high = (ir.shuffle([vector], range(lane, lane + 8)) for lane in (0, 8))
+            array[start] = llvm.compress(low, bits)
+            array[start + llvm.popcount(bits & 0xFF)] = llvm.compress(high, bits >> 8)
+
+
+def reduce(combine: Combine, vector: Value) -> Value:
+    """All lanes combined, as a balanced tree."""
+    while (half := vector.lanes // 2) > 0:
+        vector = ir.let(vector)
+        low, high = (ir.shuffle([vector], range(lane, lane + half)) for lane in (0, half))
+        vector = combine(low, high)
+    return ir.let(vector)
+
+
+def shift_up(vector: Value, distance: int, filler: Value) -> Value:
+    """Lane i takes lane i - distance; the lanes left empty come from `filler`."""
+    lanes = vector.lanes
+    return ir.shuffle([filler.broadcast(lanes), vector], range(lanes - distance, 2 * lanes - distance))
+
+
+def prefix(combine: Combine, identity: int, vector: Value) -> Value:
+    """The inclusive scan of the lanes."""
+    vector, distance = ir.let(vector), 1
+    while distance < vector.lanes:
+        earlier = shift_up(vector, distance, ir.constant(identity, vector.dtype))
+        vector, distance = ir.let(combine(earlier, vector)), distance * 2
+    return vector
+
+
+def deinterleave(array: Memory, start: Index, width: int, lanes: int) -> Callable[[int], Value]:
+    """Loads `lanes` rows of `width` elements, and returns a reader of their columns."""
+    rows = ir.let(array.load(start, width * lanes))
+    return lambda column: ir.let(ir.shuffle([rows], range(column, width * lanes, width)))
+
+
+def set_lanes(bits: Value) -> Iterator[Value]:
+    """A loop over the positions of the bits that are set."""
+    left = ir.var(bits)
+    with ir.while_(left != 0):
+        yield ir.let(llvm.trailing_zeros(left))
+        left.set(left & (left - 1))
+
+
+def _lane_ids(lanes: int) -> Value:
+    return ir.let(Value(host.tir.Ramp(0, 1, lanes)))

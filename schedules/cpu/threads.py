@@ -1,0 +1,57 @@
+"""Loops on TVM's thread pool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Index, Value, host
+
+from . import llvm
+
+# Waking the pool costs about as much as writing this many elements.
+PARALLEL_ELEMENTS = 1 << 15
+# Claims per worker: more balance the load better, fewer contend less for the counter.
+CLAIMS_PER_WORKER = 8
+
+
+def workers() -> Value:
+    return ir.let(Value(host.tir.call_packed("runtime.NumThreads")).astype(ir.INDEX))
+
+
+def workers_for(elements: Value) -> Value:
+    """The number of workers, or one if there is too little to share."""
+    enough = elements >= PARALLEL_ELEMENTS
+    if enough.static is not None:
+        return workers() if enough.static else ir.constant(1)
+    count = ir.var(1)
+    with ir.when(enough):
+        count.set(workers())
+    return ir.let(count)
+
+
+def split(count: Index, team: Value) -> Iterator[Value]:
+    """A loop cut into equal ranges if `team` > 1. Its body is emitted twice."""
+    with ir.when((team > 1) & (ir.as_value(count) > 1)):
+        yield from ir.loop(count, parallel=True)
+    with ir.otherwise():
+        yield from ir.loop(count)
+
+
+def claim(count: Index) -> Iterator[Value]:
+    """A loop of uneven iterations: each worker takes a few more whenever it runs out."""
+    count = ir.let(count)
+    if count.static == 1:
+        with ir.block():
+            yield ir.constant(0)
+        return
+    with ir.block():
+        team = workers()
+        step = ir.let(ir.maximum(count // (team * CLAIMS_PER_WORKER), 1))
+        (unclaimed,) = ir.scratch((1, "int64"))
+        unclaimed[0] = team * step
+        for worker in ir.loop(team, parallel=True):
+            start = ir.var(worker * step)
+            with ir.while_(start < count):
+                yield from ir.loop(start, ir.minimum(start + step, count))
+                start.set(llvm.fetch_add(unclaimed, step))

@@ -1,0 +1,47 @@
+"""Fast, exact irregular operators for Apache TVM.
+
+Each operator has one name and one set of arguments, on arrays (`nms`), in TE (`te.nms`), and in
+graphs (`relay.nms`, `relax.nms`). `enable()` lowers TVM's own operators through the same kernels.
+"""
+
+import importlib
+from types import ModuleType
+
+import tvm
+
+from . import te
+from .arrays import (
+    all_class_nms,
+    batched_nms,
+    combined_nms,
+    cumprod,
+    cumsum,
+    get_valid_counts,
+    nms,
+    non_max_suppression,
+)
+from .ir.host import GRAPH_LEVEL
+from .plugin import disable, enable
+
+__all__ = [
+    "all_class_nms",
+    "batched_nms",
+    "combined_nms",
+    "cumprod",
+    "cumsum",
+    "disable",
+    "enable",
+    "get_valid_counts",
+    "nms",
+    "non_max_suppression",
+    "te",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`relay` and `relax` load on first use, since each registers operators with its TVM."""
+    if name == GRAPH_LEVEL:
+        return importlib.import_module(f".{name}", __name__)
+    if name in ("relay", "relax"):
+        raise AttributeError(f"on TVM {tvm.__version__}, use {__name__}.{GRAPH_LEVEL}, not .{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

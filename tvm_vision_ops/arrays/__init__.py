@@ -1,0 +1,29 @@
+"""The operators on arrays: NumPy's, torch's, TVM's, or any other on the CPU that speaks DLPack."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .. import ops
+from ..ops.operator import Call
+from .runner import run
+
+
+def _on_arrays(describe: Callable[..., Call]) -> Callable[..., Any]:
+    @functools.wraps(describe)
+    def function(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        return run(*describe(*args, **kwargs), out)
+
+    return function
+
+
+cumsum = _on_arrays(ops.cumsum)
+cumprod = _on_arrays(ops.cumprod)
+get_valid_counts = _on_arrays(ops.get_valid_counts)
+non_max_suppression = _on_arrays(ops.non_max_suppression)
+all_class_nms = _on_arrays(ops.all_class_nms)
+nms = _on_arrays(ops.nms)
+batched_nms = _on_arrays(ops.batched_nms)
+combined_nms = _on_arrays(ops.combined_nms)

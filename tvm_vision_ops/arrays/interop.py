@@ -1,0 +1,58 @@
+"""Other libraries' arrays as NumPy arrays, and back."""
+
+from __future__ import annotations
+
+import sys
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..ir import host
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+
+def _library(array: Any) -> str:
+    return next(
+        (k.__module__ for k in type(array).__mro__ if k.__module__ == "torch"),
+        type(array).__module__,
+    ).partition(".")[0]
+
+
+def as_numpy(name: str, array: Any) -> Array:
+    """A NumPy view of `array`, or a new array for a list."""
+    try:
+        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+            return np.asarray(array)
+        if _library(array) == "torch":
+            view: Array = (array.detach() if array.requires_grad else array).numpy()
+            return view
+        return np.from_dlpack(array)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a numeric array on the CPU: {error}") from error
+
+
+def for_reading(array: Array) -> Array:
+    """`array` as a kernel can read it. Copies only what is strided, unaligned or byte-swapped."""
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+        return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    if array.flags.writeable:
+        return array
+    # TVM refuses read-only arrays, though no kernel writes to its inputs.
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def like(model: Any, array: Array) -> Any:
+    """`array` as the kind of array that `model` is."""
+    if isinstance(model, host.TensorArray):
+        return host.tensor_array(array)  # a copy: TVM's other kernels count on its alignment
+    if isinstance(model, np.ndarray) or not hasattr(model, "__dlpack__"):
+        return array
+    library = _library(model)
+    if library == "torch":
+        return sys.modules["torch"].from_numpy(array)
+    if hasattr(model, "__array_namespace__"):
+        return model.__array_namespace__().from_dlpack(array)
+    return getattr(sys.modules[library], "from_dlpack", np.asarray)(array)

@@ -1,0 +1,78 @@
+"""What the Relay and Relax interfaces share: how a call sits in a graph, and when to take one over."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import tvm
+
+from . import strategy
+from .ir.host import Target
+from .ops.all_class_nms import AllClassNms
+from .ops.classic_nms import ClassicNms
+from .ops.combined_nms import CombinedNms
+from .ops.nms import BatchedNms, Nms
+from .ops.operands import SignatureError
+from .ops.operator import Call, Operator
+from .ops.scan import Cumprod, Cumsum
+from .ops.valid_counts import GetValidCounts
+
+OPERATORS: dict[str, type[Operator]] = {
+    f"tvo.{kind.name}": kind
+    for kind in (
+        Cumsum,
+        Cumprod,
+        GetValidCounts,
+        ClassicNms,
+        AllClassNms,
+        Nms,
+        BatchedNms,
+        CombinedNms,
+    )
+}
+
+
+def encode(call: Call, expr_type: type) -> tuple[str, str, list[Any]]:
+    """A call as a graph node: its op's name, its attributes and constants as text, and its inputs."""
+    operator, given = call
+    args = operator.with_constants(given, expr_type)
+    constants = {
+        operand.name: arg
+        for operand, arg in zip(operator.operands, args, strict=True)
+        if not isinstance(arg, expr_type)
+    }
+    settings = json.dumps(dataclasses.asdict(operator) | constants)
+    return f"tvo.{operator.name}", settings, [arg for arg in args if isinstance(arg, expr_type)]
+
+
+def decode(name: str, settings: str, inputs: Sequence[Any]) -> Call:
+    """The reverse of `encode`, with `inputs` in the tensors' places."""
+    kind, values, tensors = OPERATORS[name], json.loads(settings), iter(inputs)
+    args = tuple(values.pop(o.name) if o.name in values else next(tensors) for o in kind.operands)
+    return kind(**values), args
+
+
+def takes_over(operator: Operator, specs: Sequence[Any], target: Target | None) -> bool:
+    """Whether one of TVM's own calls has a kernel here. If `target` is None: on some target."""
+    try:
+        operator.check(specs)
+    except SignatureError:
+        return False
+    return target is None or strategy.find_schedule(operator, target) is not None
+
+
+def override(undo: ExitStack, name: str, attribute: str, wrap: Callable[[Any], Any]) -> None:
+    """Replaces an attribute of one of TVM's ops by `wrap(its value)`, until `undo` closes."""
+    op = tvm.ir.Op.get(name)
+
+    def assign(value: Any) -> None:
+        op.reset_attr(attribute)
+        op.set_attr(attribute, value, 10)
+
+    original = op.get_attr(attribute)
+    assign(wrap(original))
+    undo.callback(assign, original)

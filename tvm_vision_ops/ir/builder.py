@@ -1,0 +1,173 @@
+"""Statements. Running Python code inside `record` emits them, in order, as TIR:
+
+total = ir.var(0)
+for i in ir.loop(n):
+    with ir.when(x[i] > 0):
+        total += x[i]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+
+from . import host
+from .host import Buffer, Stmt, tir
+from .value import INDEX, Index, Operand, Value, as_value, ceil_div, vector_type
+
+Wrapper = Callable[[Stmt], Stmt]
+
+
+@dataclass
+class _Branch:
+    condition: Value
+    then: Stmt
+    otherwise: Stmt | None = None
+
+    def statement(self) -> Stmt:
+        if self.condition.static is None:
+            return tir.IfThenElse(self.condition.expr, self.then, self.otherwise)
+        taken = self.then if self.condition.static else self.otherwise
+        return host.sequence([]) if taken is None else taken
+
+
+@dataclass
+class _Opening:
+    """A binding or an allocation: it encloses the rest of its block."""
+
+    wrap: Wrapper
+
+
+# The entries of each open block, innermost last.
+_blocks: ContextVar[list[list[Stmt | _Branch | _Opening]]] = ContextVar("blocks")
+
+
+def record(body: Callable[[], None]) -> Stmt:
+    """The statements that `body` emits."""
+    token = _blocks.set([[]])
+    try:
+        body()
+        return _close_block()
+    finally:
+        _blocks.reset(token)
+
+
+def emit(statement: Stmt) -> None:
+    _blocks.get()[-1].append(statement)
+
+
+def enclose(wrap: Wrapper) -> None:
+    """Passes whatever follows in the current block through `wrap`."""
+    emit(_Opening(wrap))
+
+
+def _close_block() -> Stmt:
+    rest: list[Stmt] = []
+    for entry in reversed(_blocks.get().pop()):
+        if isinstance(entry, _Opening):
+            rest = [entry.wrap(host.sequence(rest))]
+        else:
+            rest.insert(0, entry.statement() if isinstance(entry, _Branch) else entry)
+    return host.sequence(rest)
+
+
+@contextmanager
+def block(wrap: Wrapper = lambda body: body) -> Iterator[None]:
+    """A nested scope, emitted as `wrap(its statements)`. Its scratch is freed where it ends."""
+    _blocks.get().append([])
+    yield
+    body = _close_block()
+    emit(wrap(body))
+
+
+def local_buffer(size: int, dtype: str) -> Buffer:
+    local = host.buffer([size], dtype, "local", scope="local")
+    enclose(partial(host.allocate, local))
+    return local
+
+
+class Variable(Value):
+    """A mutable scalar or vector, which LLVM keeps in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self._cell = local_buffer(1, vector_type(initial.dtype, initial.lanes))
+        super().__init__(tir.BufferLoad(self._cell, [0]))
+        self.set(initial)
+
+    def set(self, operand: Operand) -> None:
+        value = as_value(operand, self.dtype).astype(self.dtype).broadcast(self.lanes)
+        emit(tir.BufferStore(self._cell, value.expr, [0]))
+
+    def __iadd__(self, other: Operand) -> Variable:
+        self.set(self + other)
+        return self
+
+
+class _Snapshot(Value):
+    """A value that has been evaluated, and never changes."""
+
+
+def var(initial: Operand, dtype: str = INDEX) -> Variable:
+    """A new variable. `dtype` is for an `initial` that is a Python number."""
+    return Variable(as_value(initial, dtype))
+
+
+def let(operand: Operand, dtype: str = INDEX) -> Value:
+    """Evaluates `operand` here, once."""
+    value = as_value(operand, dtype)
+    if value.static is not None or isinstance(value, _Snapshot):
+        return value
+    # TVM cannot see through a cell. Otherwise it would rewrite float arithmetic, and substitute
+    # integer formulas into one another until simplifying them takes minutes.
+    if value.lanes > 1 or value.dtype.startswith("float"):
+        return _Snapshot(Variable(value).expr)  # TVM 0.19 cannot name these on LLVM 22
+    if isinstance(value.expr, tir.Var):
+        return value
+    opaque = value.dtype == "bool" or isinstance(value.expr, host.Load)
+    name = tir.Var("v", value.dtype)
+    enclose(partial(host.let, name, (value if opaque else Variable(value)).expr))
+    return _Snapshot(name)
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    # Bound first: TVM 0.19 takes a condition for true even after its memory is overwritten.
+    with block(partial(_Branch, let(condition))):
+        yield
+
+
+@contextmanager
+def otherwise() -> Iterator[None]:
+    """The alternative to the `when` just before."""
+    branch = _blocks.get()[-1].pop()
+    assert isinstance(branch, _Branch)
+    with block(partial(_Branch, branch.condition, branch.then)):
+        yield
+
+
+@contextmanager
+def while_(condition: Value) -> Iterator[None]:
+    with block(partial(tir.While, condition.expr)):
+        yield
+
+
+def loop(
+    start: Index, stop: Index | None = None, step: Index = 1, *, parallel: bool = False
+) -> Iterator[Value]:
+    """Like `range`, with a positive step. The Python body runs once and is emitted as a loop."""
+    if stop is None:
+        start, stop = 0, start
+    first, last, stride = (let(as_value(x).astype(INDEX)) for x in (start, stop, step))
+    trips = ceil_div(last - first, stride) if stride.static != 1 else last - first
+    counter = tir.Var("i", INDEX)
+    kind = tir.ForKind.PARALLEL if parallel else tir.ForKind.SERIAL
+    with block(partial(tir.For, counter, tir.IntImm(INDEX, 0), trips.expr, kind)):
+        yield first + Value(counter) * stride
+
+
+def require(condition: Value, message: str) -> None:
+    """Raises ValueError at run time unless `condition` holds. Not for parallel loops."""
+    emit(host.assertion(condition.expr, message))

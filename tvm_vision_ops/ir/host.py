@@ -1,0 +1,130 @@
+"""Everything that TVM 0.19 and TVM 0.27 spell differently. No other kernel code knows the version.
+
+Statements that open a scope (`let`, `allocate`, `view`) take the rest of that scope as `body`.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import tvm
+
+Expr: TypeAlias = Any
+Stmt: TypeAlias = Any
+Buffer: TypeAlias = Any
+Target: TypeAlias = Any
+
+_RELEASE = tuple(int(part) for part in tvm.__version__.split(".")[:2])
+if _RELEASE not in ((0, 19), (0, 27)):
+    raise ImportError(f"tvm_vision_ops supports TVM 0.19 and 0.27, not {tvm.__version__}")
+
+HAS_RELAY = _RELEASE == (0, 19)
+tir = tvm.tir if HAS_RELAY else tvm.tirx
+NAMESPACE = "tir" if HAS_RELAY else "tirx"
+GRAPH_LEVEL = "relay" if HAS_RELAY else "relax"
+TensorArray = tvm.nd.NDArray if HAS_RELAY else tvm.runtime.Tensor
+tensor_array = tvm.nd.array if HAS_RELAY else tvm.runtime.tensor
+Load = tir.BufferLoad if HAS_RELAY else tvm.ir.TensorLoad
+VECTOR_BOOL = "uint1" if HAS_RELAY else "bool"
+string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
+
+
+def dtype_of(expr: Expr) -> str:
+    return str(expr.dtype if HAS_RELAY else expr.ty.dtype)
+
+
+def sequence(statements: Sequence[Stmt]) -> Stmt:
+    return tir.stmt_seq(*statements) if statements else tir.Evaluate(0)
+
+
+def intrinsic(dtype: Any, name: str, *args: Any) -> Expr:
+    return tir.call_intrin(dtype, f"{NAMESPACE}.{name}", *args)
+
+
+def llvm_intrinsic(dtype: str, name: str, *args: Expr) -> Expr:
+    count = [tir.const(len(args), "uint32")] if HAS_RELAY else []
+    return tir.call_llvm_intrin(dtype, name, *count, *args)
+
+
+def let(variable: Expr, value: Expr, body: Stmt) -> Stmt:
+    if HAS_RELAY:
+        return tir.LetStmt(variable, value, body)
+    return sequence([tir.Bind(variable, value), body])
+
+
+def assertion(condition: Expr, message: str) -> Stmt:
+    if HAS_RELAY:
+        return tir.AssertStmt(condition, string(f"ValueError: {message}"), tir.Evaluate(0))
+    return tir.AssertStmt(condition, string("ValueError"), [string(message)])
+
+
+def buffer(shape: Sequence[Expr], dtype: str, name: str, scope: str = "") -> Buffer:
+    """Declares a buffer. Only locals are promised more than their elements' alignment."""
+    alignment = -1 if scope == "local" else np.dtype(dtype).itemsize
+    layout = {} if HAS_RELAY else {"layout": None}
+    return tir.decl_buffer(shape, dtype, name, scope=scope, data_alignment=alignment, **layout)
+
+
+def allocate(local: Buffer, body: Stmt) -> Stmt:
+    if HAS_RELAY:
+        declared = tir.DeclBuffer(local, body)
+        return tir.Allocate(local.data, local.dtype, local.shape, tir.const(True), declared)
+    return sequence([tir.AllocBuffer(local), body])
+
+
+def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
+    """Places the buffer `flat` at `pointer`, of whatever element type."""
+    if HAS_RELAY:
+        return tir.LetStmt(flat.data, pointer, tir.DeclBuffer(flat, body))
+    typed = intrinsic(tir.buffer_data_pointer_type(flat), "reinterpret", pointer)
+    return sequence([tir.DeclBuffer(flat, data=typed), body])
+
+
+def address_of(element: Expr) -> Expr:
+    return intrinsic("handle", "address_of", element) if HAS_RELAY else tir.address_of(element)
+
+
+def opaque(body: Stmt) -> Stmt:
+    """Marks `body` as one step, so that no buffer it points into is reused before its end."""
+    return tir.AttrStmt(0, "extern_scope", tir.const(0, "int32"), body)
+
+
+def number_parameter(name: str, dtype: str) -> tuple[Expr, Expr]:
+    """A parameter of `build` that takes a Python int or float, and its value."""
+    if not (HAS_RELAY and dtype == "float64"):
+        parameter = tir.Var(name, dtype)
+        return parameter, parameter
+    bits = tir.Var(name, "int64")  # TVM 0.19 cannot bind a float to a name on LLVM 22
+    return bits, intrinsic(dtype, "reinterpret", bits)
+
+
+def build(parameters: Sequence[Any], body: Stmt, name: str, target: Target) -> Callable[..., None]:
+    """Compiles one function, to be called with writable, contiguous NumPy arrays and numbers."""
+    attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
+    module = tvm.IRModule({name: tir.PrimFunc(parameters, body).with_attr(attributes)})
+    # LLVM finds the common subexpressions itself, in a fraction of the time.
+    with tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
+        function: Callable[..., None] = (tvm.build if HAS_RELAY else tir.build)(
+            module, target=target
+        )[name]
+    return _taking_numpy(function) if HAS_RELAY else function
+
+
+def _taking_numpy(function: Callable[..., None]) -> Callable[..., None]:
+    """TVM 0.19's public wrappers copy, or insist on 64-byte alignment; this one does neither."""
+    from tvm.runtime.ndarray import _make_array, numpyasarray
+
+    def call(*args: Any) -> None:
+        converted, owners = [], []
+        for arg in args:
+            if isinstance(arg, np.ndarray):
+                owners.append(numpyasarray(arg))  # the handle only points to these
+                arg = _make_array(ctypes.pointer(owners[-1][0]), True, False)
+            elif isinstance(arg, float):
+                (arg,) = struct.unpack("q", struct.pack("d", arg))
+            converted.append(arg)
+        function(*converted)
+
+    return call

@@ -1,0 +1,137 @@
+"""Arrays in a kernel: its arguments, its scratch, and views of either."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from . import builder, host
+from .host import Buffer, Expr, Stmt, tir
+from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
+
+CACHE_LINE = 64
+_WIDEST_SINGLE_COPY = 32  # elements
+_CPU = 1  # DLPack's device type
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """A row-major array, addressed with 64-bit arithmetic whatever type its shape came in.
+
+    Indexing with a vector gathers; assigning a vector fills consecutive elements. Assignment
+    converts to the array's type.
+    """
+
+    buffer: Buffer  # always one-dimensional
+    dtype: str
+    shape: tuple[Value, ...]
+    offset: Index = 0
+    stride: Index = 1  # between neighbours along the last axis
+
+    @property
+    def size(self) -> Value:
+        return math.prod(self.shape, start=as_value(1))
+
+    def reshape(self, *shape: Index) -> Memory:
+        return replace(self, shape=tuple(as_value(extent) for extent in shape))
+
+    def flatten(self) -> Memory:
+        return self.reshape(self.size)
+
+    def row(self, *index: Index) -> Memory:
+        """The sub-array `self[index, ...]`."""
+        offset = builder.let(self._position(index))
+        return replace(self, shape=self.shape[len(index) :], offset=offset)
+
+    def column(self, index: Index) -> Memory:
+        """The strided view `self[:, index]` of a matrix."""
+        rows, columns = self.shape
+        return replace(self, shape=(rows,), offset=self._position((0, index)), stride=columns)
+
+    def part(self, start: Index, count: Index | None = None) -> Memory:
+        """The view `self[start : start + count]`, by default up to the end."""
+        extent = self.shape[0] - start if count is None else as_value(count)
+        return replace(self.row(start), shape=(builder.let(extent), *self.shape[1:]))
+
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Value:
+        return Value(tir.BufferLoad(self.buffer, [self._position(index).expr]))
+
+    def __setitem__(self, index: Index | tuple[Index, ...], operand: Operand) -> None:
+        value = as_value(operand, self.dtype).astype(self.dtype)
+        builder.emit(tir.BufferStore(self.buffer, value.expr, [self._span(index, value.lanes)]))
+
+    def load(self, index: Index | tuple[Index, ...], lanes: int) -> Value:
+        """A vector of `lanes` neighbours, from `index` on."""
+        return Value(tir.BufferLoad(self.buffer, [self._span(index, lanes)]))
+
+    def fill(self, number: float) -> None:
+        flat = self.flatten()
+        for i in builder.loop(flat.size):
+            flat[i] = number
+
+    def assign(self, source: Memory) -> None:
+        """Copies the vector `source` to the start of this one."""
+        width = source.shape[0].static
+        if width is not None and 0 < width <= _WIDEST_SINGLE_COPY:
+            self[0] = source.load(0, width)
+        else:
+            for i in builder.loop(source.shape[0]):
+                self[i] = source[i]
+
+    def address(self, index: Index | tuple[Index, ...]) -> Expr:
+        return host.address_of(self[index].expr)
+
+    def _position(self, index: Index | tuple[Index, ...]) -> Value:
+        coordinates = index if isinstance(index, tuple) else (index,)
+        position = as_value(0)
+        for axis, extent in enumerate(self.shape):
+            position = position * extent + (coordinates[axis] if axis < len(coordinates) else 0)
+        return position * self.stride + self.offset
+
+    def _span(self, index: Index | tuple[Index, ...], lanes: int) -> Expr:
+        first = self._position(index).expr
+        return first if lanes == 1 else tir.Ramp(first, as_value(self.stride).expr, lanes)
+
+
+def _at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
+    # The declared extent is nominal: it keeps TVM from narrowing indices or tracking its variables.
+    flat = host.buffer([tir.IntImm(INDEX, 1 << 48)], dtype, name)
+    builder.enclose(partial(host.view, flat, pointer))
+    return Memory(flat, dtype, tuple(as_value(extent).astype(INDEX) for extent in shape))
+
+
+def argument(buffer: Buffer, name: str) -> Memory:
+    """A kernel's view of one of its tensors. Booleans are seen as the bytes that hold them."""
+    dtype = str(buffer.dtype).replace("bool", "uint8")
+    return _at(buffer.access_ptr("rw"), [Value(extent) for extent in buffer.shape], dtype, name)
+
+
+def local(size: int, dtype: str) -> Memory:
+    """A small array on the stack."""
+    return Memory(builder.local_buffer(size, dtype), dtype, (as_value(size),))
+
+
+def scratch(*arrays: tuple[Index, str]) -> list[Memory]:
+    """Uninitialised (size, dtype) arrays, from one allocation that lasts to the end of the block.
+
+    It goes to TVM's workspace pool directly, because TVM's own allocations are hoisted, and so
+    cannot have a size that depends on the data.
+    """
+    starts = [as_value(0)]
+    for size, dtype in arrays:
+        lines = ceil_div(as_value(size).astype(INDEX) * (bits_of(dtype) // 8), CACHE_LINE)
+        starts.append(builder.let(starts[-1] + lines * CACHE_LINE))
+    total = starts.pop().astype("uint64")
+    arena = _at(tir.TVMBackendAllocWorkspace(_CPU, 0, total.expr, 1, 8), [0], "uint8", "arena")
+
+    def then_free(body: Stmt) -> Stmt:
+        release = tir.TVMBackendFreeWorkspace(_CPU, 0, arena.address(0))
+        return host.sequence([body, tir.Evaluate(release)])
+
+    builder.enclose(then_free)
+    return [
+        _at(arena.address(start), [size], dtype, "scratch")
+        for start, (size, dtype) in zip(starts, arrays, strict=True)
+    ]

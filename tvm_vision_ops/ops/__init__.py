@@ -1,0 +1,23 @@
+"""What each operator means: its arguments, shapes, checks, and a definition for any target.
+
+The functions here carry each operator's public signature and documentation. They only pair an
+`Operator` with its arguments; the four interfaces wrap them and do something with the pair.
+"""
+
+from .all_class_nms import all_class_nms
+from .classic_nms import non_max_suppression
+from .combined_nms import combined_nms
+from .nms import batched_nms, nms
+from .scan import cumprod, cumsum
+from .valid_counts import get_valid_counts
+
+__all__ = [
+    "all_class_nms",
+    "batched_nms",
+    "combined_nms",
+    "cumprod",
+    "cumsum",
+    "get_valid_counts",
+    "nms",
+    "non_max_suppression",
+]

@@ -1,0 +1,141 @@
+"""The kinds of argument that operators take, and the checks that name a wrong one."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from .. import ir
+from ..ir.host import Expr
+
+FLOATS = ("float16", "float32", "float64")
+INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+NO_LIMIT = 2**63 - 1
+
+Shape = tuple[ir.Index, ...]
+Layout = tuple[str | int, ...]
+
+
+class Spec(NamedTuple):
+    """A tensor's type. An extent that is not known until run time is an `ir.Value`."""
+
+    shape: Shape
+    dtype: str
+
+    @classmethod
+    def of(cls, extents: Iterable[Expr], dtype: str) -> Spec:
+        values = (ir.Value(extent).astype(ir.INDEX) for extent in extents)
+        return cls(tuple(n if n.static is None else n.static for n in values), dtype)
+
+
+class SignatureError(TypeError, ValueError):
+    """An argument has a dtype or a rank for which the operator has no kernel."""
+
+
+def describe(shape: Shape | Layout) -> str:
+    return "[" + ", ".join("?" if isinstance(n, ir.Value) else str(n) for n in shape) + "]"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A tensor argument with one of `layouts`, or of any shape if there are none.
+
+    An axis is a fixed extent or a name. Axes with one name must agree across arguments.
+    """
+
+    name: str
+    dtypes: tuple[str, ...]
+    layouts: tuple[Layout, ...] = ()
+    optional: bool = False
+    compiles_per_width: bool = False  # even for arrays, the last extent is a constant
+
+    def check(self, spec: Spec) -> None:
+        if spec.dtype not in self.dtypes:
+            raise SignatureError(f"{self.name} must be {' or '.join(self.dtypes)}: {spec.dtype}")
+        if self.layouts and not self.layout(spec.shape):
+            wanted = " or ".join(map(describe, self.layouts))
+            raise SignatureError(f"{self.name} must have shape {wanted}: {describe(spec.shape)}")
+
+    def has_fixed_width(self, shape: Shape) -> bool:
+        return self.compiles_per_width or any(isinstance(n, int) for n in self.layout(shape)[-1:])
+
+    def layout(self, shape: Shape) -> Layout:
+        return next((layout for layout in self.layouts if len(layout) == len(shape)), ())
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """An argument that is a Python number, or a tensor of one element read at run time."""
+
+    name: str
+    optional: bool = False
+
+    dtype: ClassVar[str]
+    dtypes: ClassVar[tuple[str, ...]]
+
+    def check(self, spec: Spec) -> None:
+        if spec.dtype not in self.dtypes:
+            raise SignatureError(f"{self.name} cannot be {spec.dtype}")
+
+    def constant(self, number: Any) -> float:
+        """`number` as a Python number of this argument's type."""
+        raise NotImplementedError
+
+    def read(self, element: ir.Value) -> ir.Value:
+        return element.astype(self.dtype)
+
+
+class Threshold(Scalar):
+    dtype = "float64"
+    dtypes = FLOATS + INTEGERS
+
+    def constant(self, number: Any) -> float:
+        if type(number) is not float:
+            if not isinstance(number, numbers.Real):
+                raise TypeError(f"{self.name} must be a number: {number!r}")
+            number = float(number)
+        if math.isnan(number):
+            raise ValueError(f"{self.name} is NaN")
+        return number
+
+
+class Limit(Scalar):
+    dtype = "int64"
+    dtypes = INTEGERS
+
+    def constant(self, number: Any) -> int:
+        try:
+            limit = operator.index(number)
+        except TypeError:
+            raise TypeError(f"{self.name} must be an integer: {number!r}") from None
+        return NO_LIMIT if limit > NO_LIMIT else limit if limit >= 0 else -1
+
+    def read(self, element: ir.Value) -> ir.Value:
+        limit = super().read(element)
+        return ir.select(limit < 0, NO_LIMIT, limit) if element.dtype == "uint64" else limit
+
+
+def integer(name: str, number: Any) -> int:
+    """An attribute that must be an integer at compile time."""
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer: {number!r}") from None
+
+
+def limit_or_none(name: str, limit: Any) -> Any:
+    """A limit for which None means no limit, and a negative constant is a mistake."""
+    if limit is None:
+        return NO_LIMIT
+    if isinstance(limit, (int, numbers.Integral)) and limit < 0:
+        raise ValueError(f"{name} is negative: {limit}. Pass None for no limit")
+    return limit
+
+
+def at_most(limit: Any, extent: ir.Index) -> ir.Index:
+    """How many of `extent` results there can be, under a limit that may not be a constant."""
+    return ir.minimum(extent, max(limit, 0)) if isinstance(limit, int) else extent

@@ -1,0 +1,106 @@
+"""The base of all operators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from .. import ir
+from .operands import Scalar, Shape, Spec, Tensor, describe
+
+Requirement: TypeAlias = tuple[bool | ir.Value, str]
+
+# Boxes are numbered in 32 bits, with room to spare for rounding up to whole vectors.
+MAX_BOXES = 2**30
+
+
+@dataclass(frozen=True)
+class Operator:
+    """An operator with its compile-time attributes, as a hashable value.
+
+    Methods take one argument per entry of `operands`: None for an absent one, a Python number for
+    a constant, and otherwise something with a `shape` and a `dtype`. In `define`, tensors are
+    `ir.Memory`, and thresholds and limits are `ir.Value`.
+    """
+
+    name: ClassVar[str]
+    operands: ClassVar[tuple[Tensor | Scalar, ...]]
+
+    @property
+    def result_count(self) -> int:
+        return 1
+
+    def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
+        raise NotImplementedError
+
+    def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def define(self, args: Sequence[Any], results: Sequence[ir.Memory]) -> None:
+        """Emits the plain, serial definition. Every schedule gives the same answers."""
+        raise NotImplementedError
+
+    def trimmed(self) -> Operator | None:
+        """For results that are (padded rows, their count): a variant that leaves out the padding.
+
+        It is for callers that go on to cut the rows at the count.
+        """
+        return None
+
+    def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
+        """What must hold of the shapes, each with the error for when it does not."""
+        first_seen: dict[str, tuple[str, ir.Index]] = {}
+        for operand, arg in zip(self.operands, args, strict=True):
+            if not isinstance(arg, Spec):
+                continue
+            if isinstance(operand, Scalar):
+                yield math.prod(arg.shape) == 1, f"{operand.name} must have one element"
+                continue
+            layout = operand.layout(arg.shape)
+            for axis, extent in zip(layout, arg.shape, strict=False):
+                if isinstance(axis, int):
+                    yield extent == axis, f"{operand.name} must have shape {describe(layout)}"
+                elif axis in first_seen:
+                    other, expected = first_seen[axis]
+                    yield extent == expected, f"{operand.name} and {other} disagree on '{axis}'"
+                else:
+                    first_seen[axis] = operand.name, extent
+        if "boxes" in first_seen:
+            name, boxes = first_seen["boxes"]
+            yield boxes <= MAX_BOXES, f"{name} has more than 2^30 boxes"
+
+    def with_constants(self, args: Sequence[Any], tensor_type: type) -> list[Any]:
+        """`args`, checked to be tensors of `tensor_type` or else made plain Python numbers."""
+        checked = []
+        for operand, arg in zip(self.operands, args, strict=True):
+            if isinstance(arg, tensor_type) or (arg is None and operand.optional):
+                checked.append(arg)
+            elif isinstance(operand, Scalar):
+                checked.append(operand.constant(arg))
+            else:
+                raise TypeError(f"{operand.name} must be a {tensor_type.__name__}: {type(arg)}")
+        return checked
+
+    def check(self, args: Sequence[Any]) -> list[tuple[ir.Value, str]]:
+        """Raises for what is wrong with `args`, and returns the checks left for run time."""
+        specs = [(o, a) for o, a in zip(self.operands, args, strict=True) if isinstance(a, Spec)]
+        for operand, spec in specs:
+            operand.check(spec)
+        deferred = []
+        for holds, message in self.requirements(args):
+            condition = ir.as_value(holds, "bool")
+            if condition.static is None:
+                deferred.append((condition, f"{self.name}: {message}"))
+            elif not condition.static:
+                got = ", ".join(f"{operand.name} {describe(spec.shape)}" for operand, spec in specs)
+                raise ValueError(f"{self.name}: {message} (got {got})")
+        return deferred
+
+    def results(self, args: Sequence[Any]) -> list[Spec]:
+        self.check(args)
+        return [Spec(*pair) for pair in zip(self.shapes(args), self.dtypes(args), strict=True)]
+
+
+Call: TypeAlias = tuple[Operator, tuple[Any, ...]]

@@ -1,0 +1,87 @@
+"""The pass that lowers Relax's own operators, and this package's, to this package's kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from .. import graph, ops
+from ..ir.host import Target
+from ..ops.all_class_nms import AllClassNms
+from ..ops.operands import SignatureError
+from ..ops.operator import Call
+from . import nodes
+from .lowering import lower, specs_of, target_of
+
+
+def _keywords(node: Any) -> dict[str, Any]:
+    return {key: getattr(node.attrs, key) for key in node.attrs.keys()}  # noqa: SIM118
+
+
+def _scan(describe: Callable[..., Call], node: Any) -> Call:
+    (x,), attrs = node.args, node.attrs
+    dtype = str(attrs.dtype or x.ty.dtype)
+    return describe(x, attrs.axis, dtype=dtype, exclusive=attrs.exclusive)
+
+
+def _all_class(node: Any) -> Call:
+    return AllClassNms(output_format=str(node.attrs.output_format), stock=True), tuple(node.args)
+
+
+TRANSLATIONS: dict[str, Callable[[Any], Call]] = {
+    "relax.cumsum": partial(_scan, ops.cumsum),
+    "relax.cumprod": partial(_scan, ops.cumprod),
+    "relax.vision.get_valid_counts": lambda n: ops.get_valid_counts(*n.args, **_keywords(n)),
+    "relax.vision.non_max_suppression": lambda n: ops.non_max_suppression(*n.args, **_keywords(n)),
+    "relax.vision.all_class_non_max_suppression": _all_class,
+}
+
+
+def translate(node: Any, target: Target | None) -> Call | None:
+    """The call that replaces one of Relax's own, unless that is better left to TVM."""
+    try:
+        operator, args = TRANSLATIONS[node.op.name](node)
+        specs = specs_of(operator, args)
+    except SignatureError:
+        return None
+    return (operator, args) if graph.takes_over(operator, specs, target) else None
+
+
+@relax.expr_functor.mutator
+class _Dispatcher(relax.PyExprMutator):
+    def __init__(self, module: Any, target: Target | None) -> None:
+        super().__init__(module)
+        self.target = target
+
+    def visit_call_(self, node: Any) -> Any:
+        node = self.visit_expr_post_order(node)
+        name = node.op.name if isinstance(node.op, tvm.ir.Op) else None
+        if name not in TRANSLATIONS and name not in graph.OPERATORS:
+            return node
+        target = target_of(node.args[0], self.target)
+        if target is None:
+            raise ValueError("Dispatch needs a target, or a `with Target(...)` block")
+        call = translate(node, target) if name in TRANSLATIONS else nodes.decode(node)
+        return node if call is None else lower(self.builder_, call, target)
+
+
+@tvm.transform.module_pass(opt_level=0, name="tvo.Dispatch")
+class Dispatch:
+    """Lowers every call that this package has a kernel for. Run it before `LegalizeOps`.
+
+    `target` defaults to the one in force when the pass runs.
+    """
+
+    def __init__(self, target: Any = None) -> None:
+        self.target = None if target is None else tvm.target.Target(target)
+
+    def transform_module(self, module: Any, context: Any) -> Any:
+        dispatcher = _Dispatcher(module, self.target)
+        for name, function in module.functions_items():
+            if isinstance(function, relax.Function):
+                dispatcher.builder_.update_func(name, dispatcher.visit_expr(function))
+        return dispatcher.builder_.finalize()

@@ -1,0 +1,74 @@
+"""Calls of this package's operators, as Relax calls of kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from .. import ir, te
+from ..ir.host import Target
+from ..ops.operands import SignatureError, Spec
+from ..ops.operator import Call, Operator
+
+# Opaque, so that nothing is fused into the kernel, and scheduled, so that no rule rewrites it.
+_KERNEL_ATTRS = {"op_pattern": 8, "tirx.is_scheduled": True}
+
+
+def _symbols(count: int) -> list[Any]:
+    return [tvm.tirx.Var("n", ir.INDEX) for _ in range(count)]
+
+
+def has_shape(expr: Any) -> bool:
+    return isinstance(expr.ty.shape, relax.ShapeExpr)
+
+
+def specs_of(operator: Operator, args: Sequence[Any]) -> list[Any]:
+    """`args`, with each tensor's type in its place."""
+
+    def spec(name: str, expr: Any) -> Spec:
+        if not isinstance(expr.ty, relax.TensorType) or expr.ty.ndim < 0 or not expr.ty.dtype:
+            raise SignatureError(f"{name} must be a tensor of known rank and dtype: {expr.ty}")
+        extents = expr.ty.shape.values if has_shape(expr) else _symbols(expr.ty.ndim)
+        return Spec.of(extents, str(expr.ty.dtype))
+
+    pairs = zip(operator.operands, args, strict=True)
+    return [spec(o.name, arg) if isinstance(arg, relax.Expr) else arg for o, arg in pairs]
+
+
+def target_of(expr: Any, default: Target | None = None) -> Target | None:
+    """Where a tensor's consumers run: on its virtual device, else on the target in force."""
+    device = getattr(expr.ty, "vdevice", None)
+    if device is not None:
+        return device.target
+    return tvm.target.Target.current() if default is None else default
+
+
+def lower(builder: Any, call: Call, target: Target) -> Any:
+    operator, args = call
+    trimmed = operator.trimmed()
+    shaped = [_with_shape(builder, arg) if isinstance(arg, relax.Expr) else arg for arg in args]
+    results = builder.call_te(
+        lambda *tensors: te.lower(trimmed or operator, tensors, target),
+        *shaped,
+        primfunc_name_hint=f"tvo_{operator.name}",
+        primfunc_attrs=_KERNEL_ATTRS,
+    )
+    return results if trimmed is None else _trim(builder, builder.emit(results))
+
+
+def _with_shape(builder: Any, expr: Any) -> Any:
+    if has_shape(expr):
+        return expr
+    named = relax.TensorType(_symbols(expr.ty.ndim), expr.ty.dtype, expr.ty.vdevice)
+    return builder.match_cast(expr, named)
+
+
+def _trim(builder: Any, results: Any) -> Any:
+    padded, count = builder.emit(results[0]), builder.emit(results[1])
+    length = _symbols(1)
+    builder.match_cast(builder.emit(relax.op.tensor_to_shape(count)), relax.ShapeType(length))
+    shape = relax.ShapeExpr([*length, *list(padded.ty.shape.values)[1:]])
+    return relax.Tuple([builder.emit(relax.op.memory.view(padded, shape)), count])

@@ -1,0 +1,44 @@
+"""TOPI strategies made from this package's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import tvm
+from tvm import relay, topi
+
+from .. import te
+from ..ir.host import Target
+from ..ops.classic_nms import ClassicNms
+from ..ops.operator import Call, Operator
+
+# (attributes, input tensors) -> the call that they stand for
+Translate = Callable[[Any, Sequence[Any]], Call]
+
+
+def in_dialect(operator: Operator) -> Operator:
+    return replace(operator, relay=True) if isinstance(operator, ClassicNms) else operator
+
+
+def make_strategy(translate: Translate, name: str, target: Target) -> Any:
+    """A strategy with a single implementation, so that no stock tuning record can outbid it."""
+
+    def compute(attrs: Any, inputs: Sequence[Any], out_type: Any) -> Any:
+        return te.lower(*translate(attrs, inputs), target)
+
+    def schedule(attrs: Any, outs: Sequence[Any], target: Target) -> Any:
+        with target:
+            return topi.generic.schedule_extern(outs)
+
+    strategy = relay.op.OpStrategy()
+    strategy.add_implementation(compute, schedule, name=f"tvo.{name}")
+    return strategy
+
+
+def generic(function: Callable[..., Any], name: str) -> Any:
+    """Relay takes a strategy only as a generic function."""
+    generic_function = tvm.target.get_native_generic_func(name)
+    generic_function.set_default(function, allow_override=True)
+    return generic_function

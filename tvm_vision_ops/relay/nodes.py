@@ -1,0 +1,91 @@
+"""Registers each operator with Relay: type relation, shape function and strategy.
+
+A node's one argument is the tuple of its tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from .. import graph, ir
+from ..ir.host import Target
+from ..ops.operands import Spec
+from ..ops.operator import Call
+from .lowering import generic, in_dialect, make_strategy
+
+# Python cannot define a type of attributes. This one has a single string, and survives printing.
+_ATTRS, _FIELD = "relay.attrs.CompilerAttrs", "compiler"
+
+
+def make_node(call: Call) -> Any:
+    operator = in_dialect(call[0])
+    name, settings, inputs = graph.encode((operator, call[1]), relay.Expr)
+    # Relay's parser does not undo the escaping of double quotes.
+    attrs = tvm.ir.make_node(_ATTRS, **{_FIELD: settings.replace('"', "'")})
+    node = relay.Call(tvm.ir.Op.get(name), [relay.Tuple(inputs)], attrs)
+    return node if operator.result_count == 1 else relay.TupleWrapper(node, operator.result_count)
+
+
+def _decode(name: str, attrs: Any, inputs: Sequence[Any]) -> Call:
+    return graph.decode(name, getattr(attrs, _FIELD).replace("'", '"'), inputs)
+
+
+def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
+    fields = arg_types[0].fields if isinstance(arg_types[0], relay.TupleType) else [None]
+    if not all(isinstance(field, relay.TensorType) for field in fields):
+        return None  # not known yet
+
+    def extent(n: Any) -> ir.Index:
+        return int(n) if isinstance(n, tvm.tir.IntImm) else ir.Value(tvm.tir.Var("n", ir.INDEX))
+
+    specs = [Spec(tuple(map(extent, field.shape)), field.dtype) for field in fields]
+    operator, args = _decode(name, attrs, specs)
+    types = [
+        relay.TensorType([n if isinstance(n, int) else relay.Any() for n in spec.shape], spec.dtype)
+        for spec in operator.results(args)
+    ]
+    return types[0] if len(types) == 1 else relay.TupleType(types)
+
+
+def _infer_shapes(name: str, attrs: Any, input_shapes: Sequence[Any], ranks: Any) -> list[Any]:
+    def spec(shape: Any) -> Spec:
+        rank = int(shape.shape[0]) if shape.shape else 0
+        return Spec(tuple(ir.Value(shape[axis]) for axis in range(rank)), "")
+
+    def as_tensor(shape: Sequence[ir.Index]) -> Any:
+        def extent(axis: Any) -> Any:
+            chosen = ir.constant(0)
+            for i, n in enumerate(shape):
+                chosen = ir.select(ir.Value(axis) == i, n, chosen)
+            return chosen.expr
+
+        return tvm.te.compute((len(shape),), extent)
+
+    operator, args = _decode(name, attrs, [spec(shape) for shape in input_shapes])
+    return [as_tensor(shape) for shape in operator.shapes(args)]
+
+
+def _strategy(name: str, attrs: Any, inputs: Any, out_type: Any, target: Target) -> Any:
+    return make_strategy(partial(_decode, name), graph.OPERATORS[name].name, target)
+
+
+def _register(name: str) -> None:
+    relay.op.op.register(name, f"See tvm_vision_ops.{graph.OPERATORS[name].name}.")
+    op = tvm.ir.Op.get(name)
+    op.set_num_inputs(1)
+    op.add_argument("tensors", "Tuple", "The arguments that are not constants.")
+    op.set_attrs_type_key(_ATTRS)
+    op.add_type_rel(name, partial(_infer_type, name))
+    relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
+    relay.op.op.register_stateful(name, False)
+    relay.op.op.register_shape_func(name, False, partial(_infer_shapes, name))
+    relay.op.op.register_strategy(name, generic(partial(_strategy, name), f"{name}_strategy"))
+
+
+for _name in graph.OPERATORS:
+    _register(_name)

@@ -1,0 +1,74 @@
+"""Relay's own operators, as calls of this package's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import tvm
+from tvm.relay.backend import te_compiler
+
+from .. import graph, ops, strategy
+from ..ir.host import Target
+from ..ops.all_class_nms import AllClassNms
+from ..ops.combined_nms import RegularNms
+from ..ops.operator import Call
+from .lowering import Translate, generic, in_dialect, make_strategy
+
+
+def _scan(describe: Any, attrs: Any, inputs: Sequence[Any]) -> Call:
+    axis = None if attrs.axis is None else int(attrs.axis)
+    dtype = str(attrs.dtype) or inputs[0].dtype
+    call: Call = describe(inputs[0], axis, dtype=dtype, exclusive=bool(attrs.exclusive))
+    return call
+
+
+def _get_valid_counts(attrs: Any, inputs: Sequence[Any]) -> Call:
+    threshold = inputs[1] if attrs.score_threshold is None else attrs.score_threshold.value
+    return ops.get_valid_counts(inputs[0], threshold, attrs.id_index, attrs.score_index)
+
+
+def _non_max_suppression(attrs: Any, inputs: Sequence[Any]) -> Call:
+    operator, args = ops.non_max_suppression(*inputs, **{key: attrs[key] for key in attrs.keys()})  # noqa: SIM118
+    return in_dialect(operator), args
+
+
+def _all_class(attrs: Any, inputs: Sequence[Any]) -> Call:
+    return AllClassNms(output_format=str(attrs.output_format), stock=True), tuple(inputs)
+
+
+def _regular(attrs: Any, inputs: Sequence[Any]) -> Call:
+    operator = RegularNms(int(attrs.max_detections), num_classes=int(attrs.num_classes))
+    numbers = attrs.max_detections_per_class, attrs.iou_threshold, attrs.score_threshold
+    return operator, (*inputs, *numbers)
+
+
+_TRANSLATIONS: dict[str, Translate] = {
+    "cumsum": partial(_scan, ops.cumsum),
+    "cumprod": partial(_scan, ops.cumprod),
+    "vision.get_valid_counts": _get_valid_counts,
+    "vision.non_max_suppression": _non_max_suppression,
+    "vision.all_class_non_max_suppression": _all_class,
+    "vision.regular_non_max_suppression": _regular,
+}
+
+
+def _routing(name: str, stock: Any) -> Any:
+    def choose(attrs: Any, inputs: Sequence[Any], out_type: Any, target: Target) -> Any:
+        operator, args = _TRANSLATIONS[name](attrs, inputs)
+        specs = [strategy.spec_of(a) if isinstance(a, tvm.te.Tensor) else a for a in args]
+        if graph.takes_over(operator, specs, target):
+            return make_strategy(_TRANSLATIONS[name], operator.name, target)
+        return stock(attrs, inputs, out_type, target)
+
+    return generic(choose, f"tvo.stock.{name}_strategy")
+
+
+def install(undo: ExitStack) -> None:
+    # The process-wide compiler would go on serving kernels from before the switch.
+    te_compiler.get().clear()
+    undo.callback(te_compiler.get().clear)
+    for name in _TRANSLATIONS:
+        graph.override(undo, name, "FTVMStrategy", partial(_routing, name))

@@ -1,0 +1,86 @@
+"""Which code runs an operator on a target.
+
+Packs of schedules are found through the entry point group `tvm_vision_ops.schedules`, and call
+`register` when they are imported.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import Any, TypeAlias, TypeVar
+
+from . import ir
+from .ir.host import Buffer, Stmt, Target
+from .ops.operands import Scalar, Spec
+from .ops.operator import Operator
+
+# (operator, target, arguments, results), the last two as for `Operator.define`.
+Schedule: TypeAlias = Callable[[Any, Target, Sequence[Any], Sequence[ir.Memory]], None]
+_Schedule = TypeVar("_Schedule", bound=Schedule)
+
+_schedules: dict[tuple[type[Operator], str], Schedule] = {}
+
+
+def register(family: type[Operator], target_kind: str) -> Callable[[_Schedule], _Schedule]:
+    """Makes a function the schedule of `family` and its subclasses, on one kind of target."""
+
+    def decorate(schedule: _Schedule) -> _Schedule:
+        _schedules[family, target_kind] = schedule
+        return schedule
+
+    return decorate
+
+
+@functools.cache
+def _load_packs() -> None:
+    packs = metadata.entry_points(group="tvm_vision_ops.schedules")
+    if not packs:
+        raise ImportError("tvm_vision_ops finds its schedules only once it is installed with pip")
+    for pack in packs:
+        pack.load()
+
+
+def find_schedule(operator: Operator, target: Target) -> Schedule | None:
+    _load_packs()
+    keys = ((family, target.kind.name) for family in type(operator).__mro__)
+    return next((_schedules[key] for key in keys if key in _schedules), None)
+
+
+def spec_of(tensor: Any) -> Spec:
+    """The type of a TE tensor or a TIR buffer."""
+    return Spec.of(tensor.shape, str(tensor.dtype))
+
+
+def kernel(
+    operator: Operator, target: Target, args: Sequence[Any], results: Sequence[Buffer]
+) -> Stmt:
+    """The operator's code, behind the shape checks that had to wait for run time.
+
+    An argument is None, a Python number, an `ir.Value` or a buffer.
+    """
+    schedule = find_schedule(operator, target)
+    if schedule is None and "cpu" not in target.keys:
+        raise NotImplementedError(f"{operator.name} has no schedule for {target.kind.name}")
+
+    def is_buffer(arg: Any) -> bool:
+        return not (arg is None or isinstance(arg, (int, float, ir.Value)))
+
+    def bind(operand: Any, arg: Any) -> Any:
+        if is_buffer(arg):
+            memory = ir.argument(arg, operand.name)
+            return ir.let(operand.read(memory[()])) if isinstance(operand, Scalar) else memory
+        return None if arg is None else ir.let(arg, operand.dtype)
+
+    def body() -> None:
+        for condition, message in operator.check([spec_of(a) if is_buffer(a) else a for a in args]):
+            ir.require(condition, message)
+        inputs = [bind(*pair) for pair in zip(operator.operands, args, strict=True)]
+        outputs = [ir.argument(result, "result") for result in results]
+        if schedule is None:
+            operator.define(inputs, outputs)
+        else:
+            schedule(operator, target, inputs, outputs)
+
+    return ir.record(body)

@@ -1,0 +1,68 @@
+"""The operators in TE. Results of data-dependent size come padded, with a count."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tvm
+from tvm import te
+
+from . import ir, ops, strategy
+from .ir import host
+from .ops.operator import Call, Operator
+
+
+def extent_expr(extent: ir.Index, index_dtype: str = ir.INDEX) -> host.Expr:
+    """An extent as TVM writes it in a shape. A widened variable gets its own type back."""
+    if not isinstance(extent, ir.Value):
+        return host.tir.IntImm(index_dtype if extent < 2**31 else ir.INDEX, extent)
+    return extent.expr.value if isinstance(extent.expr, host.tir.Cast) else extent.expr
+
+
+def lower(operator: Operator, args: Sequence[Any], target: host.Target) -> list[te.Tensor]:
+    """The results of `operator`, for arguments that are TE tensors, Python numbers or None."""
+    args = operator.with_constants(args, te.Tensor)
+    specs = operator.results([strategy.spec_of(a) if isinstance(a, te.Tensor) else a for a in args])
+    # TE binds one buffer to a tensor, however many arguments it serves as.
+    buffers = {
+        arg: host.buffer(arg.shape, str(arg.dtype), operand.name)
+        for operand, arg in zip(operator.operands, args, strict=True)
+        if isinstance(arg, te.Tensor)
+    }
+    index_dtype = next((host.dtype_of(n) for t in buffers for n in t.shape), "int32")
+    shapes = [[extent_expr(n, index_dtype) for n in spec.shape] for spec in specs]
+    results = [host.buffer(s, spec.dtype, "result") for s, spec in zip(shapes, specs, strict=True)]
+    bound = [buffers[arg] if isinstance(arg, te.Tensor) else arg for arg in args]
+    tensors = te.extern(
+        shapes,
+        list(buffers),
+        lambda *_: host.opaque(strategy.kernel(operator, target, bound, results)),
+        in_buffers=list(buffers.values()),
+        out_buffers=results,
+        name=f"tvo_{operator.name}",
+    )
+    return tensors if isinstance(tensors, list) else [tensors]
+
+
+def _in_te(describe: Callable[..., Call]) -> Callable[..., Any]:
+    @functools.wraps(describe)
+    def function(*args: Any, target: Any = None, **kwargs: Any) -> Any:
+        target = tvm.target.Target.current() if target is None else tvm.target.Target(target)
+        if target is None:
+            raise ValueError(f"{describe.__name__} needs target=, or a `with Target(...)` block")
+        results = lower(*describe(*args, **kwargs), target)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return function
+
+
+cumsum = _in_te(ops.cumsum)
+cumprod = _in_te(ops.cumprod)
+get_valid_counts = _in_te(ops.get_valid_counts)
+non_max_suppression = _in_te(ops.non_max_suppression)
+all_class_nms = _in_te(ops.all_class_nms)
+nms = _in_te(ops.nms)
+batched_nms = _in_te(ops.batched_nms)
+combined_nms = _in_te(ops.combined_nms)
