@@ -55,8 +55,7 @@ def _compile_te(make, arrays):
     with host_target():
         outputs = make(*inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    build = tvm.build if host.HAS_RELAY else tvm.compile
-    main = build(tvm.te.create_prim_func([*inputs, *outputs]), target=host_target())["main"]
+    main = tvm.compile(tvm.te.create_prim_func([*inputs, *outputs]), host_target())["main"]
     results = [host.tensor_array(np.empty(list(map(int, t.shape)), str(t.dtype))) for t in outputs]
     run = functools.partial(main, *map(host.tensor_array, arrays), *results)
     return run, lambda _: [result.numpy() for result in results]

@@ -25,21 +25,19 @@ def lower(operator: Operator, args: Sequence[Any], target: host.Target) -> list[
     """The results of `operator`, for arguments that are TE tensors, Python numbers or None."""
     args = operator.with_constants(args, te.Tensor)
     specs = operator.results([strategy.spec_of(a) if isinstance(a, te.Tensor) else a for a in args])
-    # TE binds one buffer to a tensor, however many arguments it serves as.
-    buffers = {
-        arg: host.buffer(arg.shape, str(arg.dtype), operand.name)
+    bound = [
+        host.buffer(arg.shape, str(arg.dtype), operand.name) if isinstance(arg, te.Tensor) else arg
         for operand, arg in zip(operator.operands, args, strict=True)
-        if isinstance(arg, te.Tensor)
-    }
-    index_dtype = next((host.dtype_of(n) for t in buffers for n in t.shape), "int32")
+    ]
+    inputs = [i for i, arg in enumerate(args) if isinstance(arg, te.Tensor)]
+    index_dtype = next((host.dtype_of(n) for n in args[0].shape), "int32")
     shapes = [[extent_expr(n, index_dtype) for n in spec.shape] for spec in specs]
     results = [host.buffer(s, spec.dtype, "result") for s, spec in zip(shapes, specs, strict=True)]
-    bound = [buffers[arg] if isinstance(arg, te.Tensor) else arg for arg in args]
     tensors = te.extern(
         shapes,
-        list(buffers),
-        lambda *_: host.opaque(strategy.kernel(operator, target, bound, results)),
-        in_buffers=list(buffers.values()),
+        [args[i] for i in inputs],
+        lambda *_: strategy.kernel(operator, target, bound, results),
+        in_buffers=[bound[i] for i in inputs],
         out_buffers=results,
         name=f"tvo_{operator.name}",
     )

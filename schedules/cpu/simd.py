@@ -75,6 +75,14 @@ class Simd:
         for index, count in self.chunks(0, flat.size):
             self.store(flat, index, count, vector)
 
+    def copy(self, target: Memory, source: Memory) -> None:
+        size = source.size.static
+        if size is not None and 0 < size <= 2 * self.lanes:
+            target[0] = source.load(0, size)
+            return
+        for index, count in self.chunks(0, source.size):
+            self.store(target, index, count, self.load(source, index, count))
+
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""
         return Value(host.intrinsic(self.mask_dtype, "reinterpret", mask.expr)).astype("uint32")

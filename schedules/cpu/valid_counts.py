@@ -75,8 +75,8 @@ def _compact(
         found = valid.row(task).part(0, starts[image, chunk + 1] - start)
         rows, packed = data.row(image), out.row(image).part(start)
         for i in ir.loop(found.size):
-            packed.row(i).assign(rows.row(found[i]))
-        indices.row(image).part(start).assign(found)
+            simd.copy(packed.row(i), rows.row(found[i]))
+        simd.copy(indices.row(image).part(start), found)
         # A chunk pads as many rows as it rejected, after those of the chunks before it.
         padding = starts[image, chunks] + begin - start, end - begin - found.size
         for array in (out, indices):

@@ -51,7 +51,8 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
             results = list(map(np.empty, shapes, dtypes))
         else:
             results = [_destination(out, args, shapes, dtypes)]
-        function(*[arg for arg in args if arg is not None], *results)
+        arrays = [arg for arg in args if arg is not None] + results
+        function(*[a if type(a) is not np.ndarray or a.size else host.empty(a) for a in arrays])
     except Exception:
         operator.check(_specs(args))  # says it better, if the arguments are to blame
         raise

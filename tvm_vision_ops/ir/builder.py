@@ -9,14 +9,14 @@ for i in ir.loop(n):
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 
 from . import host
 from .host import Buffer, Stmt, tir
-from .value import INDEX, Index, Operand, Value, as_value, ceil_div, vector_type
+from .value import INDEX, Index, Operand, Value, as_value, ceil_div
 
 Wrapper = Callable[[Stmt], Stmt]
 
@@ -43,16 +43,21 @@ class _Opening:
 
 # The entries of each open block, innermost last.
 _blocks: ContextVar[list[list[Stmt | _Branch | _Opening]]] = ContextVar("blocks")
+# The locals of the kernel, and of each open parallel loop: those are private to a thread.
+_frames: ContextVar[list[list[Buffer]]] = ContextVar("frames")
 
 
 def record(body: Callable[[], None]) -> Stmt:
     """The statements that `body` emits."""
-    token = _blocks.set([[]])
-    try:
-        body()
+
+    def run() -> Stmt:
+        _blocks.set([[]])
+        _frames.set([])
+        with _frame():
+            body()
         return _close_block()
-    finally:
-        _blocks.reset(token)
+
+    return copy_context().run(run)
 
 
 def emit(statement: Stmt) -> None:
@@ -83,9 +88,27 @@ def block(wrap: Wrapper = lambda body: body) -> Iterator[None]:
     emit(wrap(body))
 
 
+@contextmanager
+def _frame() -> Iterator[None]:
+    """Allocates locals around one opaque step, so that TVM finds no two that could share memory.
+
+    LLVM keeps a local in a register only while it shares with nothing.
+    """
+    buffers: list[Buffer] = []
+
+    def allocate_all(body: Stmt) -> Stmt:
+        return host.allocate(buffers, host.opaque(body))
+
+    _frames.get().append(buffers)
+    with block(allocate_all):
+        yield
+    _frames.get().pop()
+
+
 def local_buffer(size: int, dtype: str) -> Buffer:
-    local = host.buffer([size], dtype, "local", scope="local")
-    enclose(partial(host.allocate, local))
+    # Not in the scope "local": on a CPU, TVM puts only small "global" buffers on the stack.
+    local = host.buffer([size], dtype, "local")
+    _frames.get()[-1].append(local)
     return local
 
 
@@ -93,13 +116,14 @@ class Variable(Value):
     """A mutable scalar or vector, which LLVM keeps in a register."""
 
     def __init__(self, initial: Value) -> None:
-        self._cell = local_buffer(1, vector_type(initial.dtype, initial.lanes))
-        super().__init__(tir.BufferLoad(self._cell, [0]))
+        self._cell = local_buffer(initial.lanes, initial.dtype)
+        self._whole = [0 if initial.lanes == 1 else tir.Ramp(0, 1, initial.lanes)]
+        super().__init__(tir.BufferLoad(self._cell, self._whole))
         self.set(initial)
 
     def set(self, operand: Operand) -> None:
         value = as_value(operand, self.dtype).astype(self.dtype).broadcast(self.lanes)
-        emit(tir.BufferStore(self._cell, value.expr, [0]))
+        emit(tir.BufferStore(self._cell, value.expr, self._whole))
 
     def __iadd__(self, other: Operand) -> Variable:
         self.set(self + other)
@@ -122,8 +146,10 @@ def let(operand: Operand, dtype: str = INDEX) -> Value:
         return value
     # TVM cannot see through a cell. Otherwise it would rewrite float arithmetic, and substitute
     # integer formulas into one another until simplifying them takes minutes.
-    if value.lanes > 1 or value.dtype.startswith("float"):
-        return _Snapshot(Variable(value).expr)  # TVM 0.19 cannot name these on LLVM 22
+    # Few types can also be named: TVM 0.19 fails on floats and vectors with LLVM 22, and Relax
+    # widens every named int32.
+    if value.lanes > 1 or value.dtype not in (INDEX, "bool"):
+        return _Snapshot(Variable(value).expr)
     if isinstance(value.expr, tir.Var):
         return value
     opaque = value.dtype == "bool" or isinstance(value.expr, host.Load)
@@ -133,19 +159,26 @@ def let(operand: Operand, dtype: str = INDEX) -> Value:
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
-    # Bound first: TVM 0.19 takes a condition for true even after its memory is overwritten.
-    with block(partial(_Branch, let(condition))):
+def _arm(wrap: Wrapper, *, reachable: bool) -> Iterator[None]:
+    buffers = _frames.get()[-1]
+    before = len(buffers)
+    with block(wrap):
         yield
+    if not reachable:
+        del buffers[before:]  # TVM 0.19 refuses a local that nothing uses
 
 
-@contextmanager
-def otherwise() -> Iterator[None]:
+def when(condition: Value) -> AbstractContextManager[None]:
+    # Bound first: TVM 0.19 takes a condition for true even after its memory is overwritten.
+    return _arm(partial(_Branch, let(condition)), reachable=condition.static != 0)
+
+
+def otherwise() -> AbstractContextManager[None]:
     """The alternative to the `when` just before."""
     branch = _blocks.get()[-1].pop()
     assert isinstance(branch, _Branch)
-    with block(partial(_Branch, branch.condition, branch.then)):
-        yield
+    complete = partial(_Branch, branch.condition, branch.then)
+    return _arm(complete, reachable=branch.condition.static != 1)
 
 
 @contextmanager
@@ -165,7 +198,8 @@ def loop(
     counter = tir.Var("i", INDEX)
     kind = tir.ForKind.PARALLEL if parallel else tir.ForKind.SERIAL
     with block(partial(tir.For, counter, tir.IntImm(INDEX, 0), trips.expr, kind)):
-        yield first + Value(counter) * stride
+        with _frame() if parallel else nullcontext():
+            yield first + Value(counter) * stride
 
 
 def require(condition: Value, message: str) -> None:

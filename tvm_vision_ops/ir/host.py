@@ -60,18 +60,20 @@ def assertion(condition: Expr, message: str) -> Stmt:
     return tir.AssertStmt(condition, string("ValueError"), [string(message)])
 
 
-def buffer(shape: Sequence[Expr], dtype: str, name: str, scope: str = "") -> Buffer:
-    """Declares a buffer. Only locals are promised more than their elements' alignment."""
-    alignment = -1 if scope == "local" else np.dtype(dtype).itemsize
+def buffer(shape: Sequence[Expr], dtype: str, name: str) -> Buffer:
+    """Declares a buffer, with no more than its elements' alignment."""
+    alignment = np.dtype(dtype).itemsize
     layout = {} if HAS_RELAY else {"layout": None}
-    return tir.decl_buffer(shape, dtype, name, scope=scope, data_alignment=alignment, **layout)
+    return tir.decl_buffer(shape, dtype, name, data_alignment=alignment, **layout)
 
 
-def allocate(local: Buffer, body: Stmt) -> Stmt:
-    if HAS_RELAY:
+def allocate(buffers: Sequence[Buffer], body: Stmt) -> Stmt:
+    if not HAS_RELAY:
+        return sequence([*map(tir.AllocBuffer, buffers), body])
+    for local in buffers:
         declared = tir.DeclBuffer(local, body)
-        return tir.Allocate(local.data, local.dtype, local.shape, tir.const(True), declared)
-    return sequence([tir.AllocBuffer(local), body])
+        body = tir.Allocate(local.data, local.dtype, local.shape, tir.const(True), declared)
+    return body
 
 
 def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
@@ -91,6 +93,11 @@ def opaque(body: Stmt) -> Stmt:
     return tir.AttrStmt(0, "extern_scope", tir.const(0, "int32"), body)
 
 
+def empty(array: Any) -> Any:
+    """Stands in for a NumPy array without elements, whose strides TVM 0.27 would refuse."""
+    return array if HAS_RELAY else tvm.runtime.empty(array.shape, array.dtype.name)
+
+
 def number_parameter(name: str, dtype: str) -> tuple[Expr, Expr]:
     """A parameter of `build` that takes a Python int or float, and its value."""
     if not (HAS_RELAY and dtype == "float64"):
@@ -104,8 +111,11 @@ def build(parameters: Sequence[Any], body: Stmt, name: str, target: Target) -> C
     """Compiles one function, to be called with writable, contiguous NumPy arrays and numbers."""
     attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
     module = tvm.IRModule({name: tir.PrimFunc(parameters, body).with_attr(attributes)})
-    # LLVM finds the common subexpressions itself, in a fraction of the time.
-    with tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
+    # These two passes take half of the time, and have nothing to add to LLVM's work.
+    with tvm.transform.PassContext(
+        config={f"{NAMESPACE}.disable_cse_tir": True},
+        disabled_pass=[f"{'tir' if HAS_RELAY else 's_tir'}.CompactBufferAllocation"],
+    ):
         function: Callable[..., None] = (tvm.build if HAS_RELAY else tir.build)(
             module, target=target
         )[name]

@@ -12,7 +12,6 @@ from .host import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 CACHE_LINE = 64
-_WIDEST_SINGLE_COPY = 32  # elements
 _CPU = 1  # DLPack's device type
 
 
@@ -56,7 +55,10 @@ class Memory:
         return replace(self.row(start), shape=(builder.let(extent), *self.shape[1:]))
 
     def __getitem__(self, index: Index | tuple[Index, ...]) -> Value:
-        return Value(tir.BufferLoad(self.buffer, [self._position(index).expr]))
+        position = self._position(index)
+        if position.lanes > 1:  # Relax mistakes a cast inside an index for a scalar
+            position = builder.let(position)
+        return Value(tir.BufferLoad(self.buffer, [position.expr]))
 
     def __setitem__(self, index: Index | tuple[Index, ...], operand: Operand) -> None:
         value = as_value(operand, self.dtype).astype(self.dtype)
@@ -73,12 +75,8 @@ class Memory:
 
     def assign(self, source: Memory) -> None:
         """Copies the vector `source` to the start of this one."""
-        width = source.shape[0].static
-        if width is not None and 0 < width <= _WIDEST_SINGLE_COPY:
-            self[0] = source.load(0, width)
-        else:
-            for i in builder.loop(source.shape[0]):
-                self[i] = source[i]
+        for i in builder.loop(source.shape[0]):
+            self[i] = source[i]
 
     def address(self, index: Index | tuple[Index, ...]) -> Expr:
         return host.address_of(self[index].expr)

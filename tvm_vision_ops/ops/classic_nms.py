@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any
 
 from .. import ir
 from ..ir import Memory, Value
-from .geometry import just_below, lowest_key, widen, working_type
+from .geometry import is_number, just_below, lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Selection, Suppression
 from .operands import INTEGERS, NO_LIMIT, Limit, Shape, Tensor, Threshold, integer
 from .operator import Call, Requirement
@@ -128,7 +127,7 @@ class ClassicNms(Suppression):
         for row in ir.loop(size):
             places[total] = row
             scores[total] = rows[row, self.score_index]
-            total += ir.select(widen(scores[total]) >= -math.inf, 1, 0)
+            total += ir.select(is_number(scores[total]), 1, 0)
         return Selection(total, places, places, scores)
 
     def _write(

@@ -76,6 +76,7 @@ class CombinedNms(Suppression):
         iou_threshold = ir.let(iou_threshold.astype(working_type(boxes.dtype)))
         quota = Quota(columns, ir.let(ir.clamp(per_class, 0, size)))
         divisor = ir.let(ir.maximum(columns, 1).astype("int32"))
+        first_class = 0 if background is None else background
 
         def column(candidate: Value) -> Value:
             return candidate.astype("int32") % divisor
@@ -101,10 +102,11 @@ class CombinedNms(Suppression):
             counts[image] = kept.total
             for slot in ir.loop(kept.total):
                 candidate = ir.let(kept.candidates[slot])
-                corners = coordinates(image, candidate).load(0, 4)
-                out_boxes[image, slot] = ir.clamp(widen(corners), 0, 1) if self.clip_boxes else corners
+                for i in ir.loop(4):
+                    corner = widen(coordinates(image, candidate)[i])
+                    out_boxes[image, slot, i] = ir.clamp(corner, 0, 1) if self.clip_boxes else corner
                 out_scores[image, slot] = scores.row(image).flatten()[candidate]
-                out_classes[image, slot] = column(candidate) - (0 if background is None else background)
+                out_classes[image, slot] = column(candidate) - first_class
             for array in (out_boxes, out_scores, out_classes):
                 array.row(image).part(kept.total).fill(PADDING)
 

@@ -5,8 +5,9 @@ Every function works on scalars and on vectors alike.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
+
+import numpy as np
 
 from .. import ir
 from ..ir import Value
@@ -36,23 +37,34 @@ def score_key(score: Value) -> Value:
 
 
 def key_score(key: Value) -> Value:
-    return _flip_negatives(key).view(f"float{ir.bits_of(key.dtype)}")
+    return ir.let(_flip_negatives(ir.let(key))).view(f"float{ir.bits_of(key.dtype)}")
+
+
+def _infinity_key(dtype: str) -> Value:
+    """Infinity and NaN are made from keys, because TVM's C back end cannot write them."""
+    bits = np.array(np.inf, working_type(dtype)).view(key_type(dtype))
+    return ir.var(int(bits), key_type(dtype))
+
+
+def is_number(score: Value) -> Value:
+    return widen(score) <= key_score(_infinity_key(score.dtype))
 
 
 def lowest_key(threshold: Value | None, dtype: str, *, inclusive: bool = False) -> Value:
     """The key of the lowest score of `dtype` that passes `threshold`."""
+    infinity = _infinity_key(dtype)
     if threshold is None:
-        return ir.let(score_key(ir.constant(-math.inf, working_type(dtype))))
+        return ir.let(-infinity)
     rounded = ir.let(threshold.astype(working_type(dtype)))
-    # Nothing passes a NaN threshold. Just past infinity lies the key of a NaN, which says the same.
-    key = score_key(ir.minimum(rounded, math.inf))
-    return ir.let(ir.select(rounded <= math.inf, key, key + 1) if inclusive else key + 1)
+    # Past infinity lie the keys of NaNs, which no score reaches.
+    key = ir.select(is_number(rounded), score_key(rounded), infinity + 1)
+    return ir.let(key if inclusive else key + 1)
 
 
 def just_below(iou_threshold: Value) -> Value:
     """The t for which `iou > t` means `iou >= iou_threshold`."""
     threshold = ir.let(iou_threshold)
-    return ir.select(threshold <= 0, -1, key_score(ir.let(score_key(threshold) - 1)))
+    return ir.select(threshold <= 0, -1, key_score(score_key(threshold) - 1))
 
 
 class Box(NamedTuple):
@@ -77,7 +89,8 @@ def make_box(coordinates: list[Value], *, centered: bool) -> Box:
         corners = ir.minimum(a, c), ir.minimum(b, d), ir.maximum(c, a), ir.maximum(d, b)
     x1, y1, x2, y2 = map(ir.let, corners)
     area = ir.let((x2 - x1) * (y2 - y1))
-    return Box(x1, y1, x2, y2, ir.let(ir.select((area > 0) & (area < math.inf), area, math.nan)))
+    infinity, nan = (ir.let(key_score(_infinity_key(area.dtype) + n)) for n in (0, 1))
+    return Box(x1, y1, x2, y2, ir.let(ir.select((area > 0) & (area < infinity), area, nan)))
 
 
 def iou(a: Box, b: Box) -> Value:

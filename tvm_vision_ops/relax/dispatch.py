@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,8 +19,10 @@ from . import nodes
 from .lowering import lower, specs_of, target_of
 
 
-def _keywords(node: Any) -> dict[str, Any]:
-    return {key: getattr(node.attrs, key) for key in node.attrs.keys()}  # noqa: SIM118
+def _by_name(describe: Callable[..., Call], node: Any) -> Call:
+    """For an operator whose attributes are the parameters that follow its tensors."""
+    names = list(inspect.signature(describe).parameters)[len(node.args) :]
+    return describe(*node.args, **{name: getattr(node.attrs, name) for name in names})
 
 
 def _scan(describe: Callable[..., Call], node: Any) -> Call:
@@ -35,8 +38,8 @@ def _all_class(node: Any) -> Call:
 TRANSLATIONS: dict[str, Callable[[Any], Call]] = {
     "relax.cumsum": partial(_scan, ops.cumsum),
     "relax.cumprod": partial(_scan, ops.cumprod),
-    "relax.vision.get_valid_counts": lambda n: ops.get_valid_counts(*n.args, **_keywords(n)),
-    "relax.vision.non_max_suppression": lambda n: ops.non_max_suppression(*n.args, **_keywords(n)),
+    "relax.vision.get_valid_counts": partial(_by_name, ops.get_valid_counts),
+    "relax.vision.non_max_suppression": partial(_by_name, ops.non_max_suppression),
     "relax.vision.all_class_non_max_suppression": _all_class,
 }
 

@@ -1,0 +1,104 @@
+"""Random boxes and scores, in the arrangements that take different paths through the kernels."""
+
+import numpy as np
+
+# Either side of a vector, the rank sort, the last tier, the grid, and a span of scores.
+SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 96, 97, 193, 399, 400, 1000, 2047, 2049, 5000]
+THRESHOLDS = [0.0, 0.05, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.6, 0.7, 0.9, 1.0]
+
+
+def _around(centres, sizes):
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1)
+
+
+def clustered(rng, n):
+    owner = rng.integers(n // 12 + 1, size=n)
+    centres, sizes = rng.uniform(0, 30 * n**0.5, (n, 2))[owner], rng.uniform(10, 90, (n, 2))[owner]
+    return _around(centres + sizes * rng.normal(0, 0.1, (n, 2)), sizes * rng.uniform(0.8, 1.2, (n, 2)))
+
+
+def integer_grid(rng, n):
+    """Many IoUs land exactly on a threshold. Some boxes are flipped, and some have no area."""
+    corners = rng.integers(0, int(n**0.5) + 2, (n, 2))
+    return np.concatenate([corners, corners + rng.integers(-2, 7, (n, 2))], axis=1)
+
+
+def scaled_grid(rng, n):
+    """IoUs land within rounding of a threshold, so that a fused multiply-add would show."""
+    return integer_grid(rng, n) * 0.1
+
+
+def mixed_sizes(rng, n):
+    sizes = 10 ** (rng.uniform(-1, 2.5, (n, 1)) + rng.uniform(-0.5, 0.5, (n, 2)))
+    return _around(rng.uniform(-40, 40, (n, 2)) * n**0.5, sizes)
+
+
+def with_outliers(rng, n):
+    boxes = clustered(rng, n)
+    strays = [[-1e9, -1e9, 1e9, 1e9], [1e12, 1e12, 1.1e12, 1.1e12], [0, 0, 1e5, 3], [-900, -900, 900, 900]]
+    boxes[rng.integers(n, size=4)] = strays
+    return boxes
+
+
+def far_from_origin(rng, n):
+    return clustered(rng, n) + 3e7
+
+
+def offset_by_class(rng, n):
+    return clustered(rng, n) + rng.integers(8, size=(n, 1)) * 7680
+
+
+def denormal_areas(rng, n):
+    return clustered(rng, n) * 1e-24
+
+
+def identical(rng, n):
+    return np.tile([3, 4, 50, 60], (n, 1))
+
+
+def chain(rng, n):
+    return np.array([0, 0, 10, 10]) + np.arange(n)[:, None] * [3, 0, 3, 0]
+
+
+ARRANGEMENTS = [
+    clustered,
+    integer_grid,
+    scaled_grid,
+    mixed_sizes,
+    with_outliers,
+    far_from_origin,
+    offset_by_class,
+    denormal_areas,
+    identical,
+    chain,
+]
+
+
+def scores(rng, *shape):
+    kinds = [
+        rng.random(shape),
+        rng.normal(size=shape),
+        rng.integers(-2, 5, shape) / 4 * rng.choice([1, -1], shape),  # ties, and both zeros
+        np.full(shape, 0.5),
+        np.broadcast_to(np.linspace(0, 1, shape[-1]), shape),
+    ]
+    return kinds[rng.integers(len(kinds))].astype("float32")
+
+
+def boxes(rng, n, batch=None):
+    arrange = ARRANGEMENTS[rng.integers(len(ARRANGEMENTS))]
+    images = np.stack([arrange(rng, n) for _ in range(batch or 1)]).astype("float32")
+    return images if batch else images[0]
+
+
+def sizes_for(interface):
+    """The plain definition takes quadratic time."""
+    return SIZES[:-4] if str(interface) == "definition" else SIZES
+
+
+def rows(rng, batch, n, classes=3, arrange=clustered):
+    """TVM's (class, score, corners) rows, with a full valid count and plain indices."""
+    data = np.empty((batch, n, 6), "float32")
+    data[..., 0], data[..., 1] = rng.integers(classes, size=(batch, n)), rng.uniform(0.01, 1, (batch, n))
+    data[..., 2:] = [arrange(rng, n) for _ in range(batch)]
+    return data, np.full(batch, n, "int32"), np.tile(np.arange(n, dtype="int32"), (batch, 1))

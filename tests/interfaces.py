@@ -1,0 +1,213 @@
+"""Calls an operator through any interface as if it were the array function.
+
+Arrays become inputs. So do NumPy scalars, which lets a test choose between a run-time threshold
+and a constant one. Builds are cached, so calls that differ only in inputs share one.
+"""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tvm
+
+import tvm_vision_ops as tvo
+from tvm_vision_ops.arrays.machine import host_target
+from tvm_vision_ops.ir import host
+
+AVX2 = {"kind": "llvm", "mcpu": "haswell"}
+COUNTED = ("nms", "batched_nms", "all_class_nms")
+
+
+def build_te(make, types, target):
+    """`types` are (shape, dtype) pairs, where None is a symbolic extent."""
+    inputs = [tvm.te.placeholder(symbolic(shape), dtype) for shape, dtype in types]
+    with tvm.target.Target(target):
+        outputs = as_list(make(*inputs))
+
+    def is_read(tensor):
+        return any(tensor.op.same_as(read.op) for read in outputs[0].op.input_tensors)
+
+    used = [tensor for tensor in inputs if is_read(tensor)]
+    function = tvm.te.create_prim_func([*used, *outputs]).with_attr("global_symbol", "run")
+    module = (tvm.build if host.HAS_RELAY else host.tir.build)(tvm.IRModule({"run": function}), target=tvm.target.Target(target))
+    if target == "c":
+        with tempfile.TemporaryDirectory() as folder:
+            library = str(Path(folder, "kernel.so"))
+            module.export_library(library, options=["-O1", "-ffp-contract=off"])
+            module = tvm.runtime.load_module(library)
+
+    def run(*arrays):
+        pairs = list(zip(inputs, arrays, strict=True))
+        sizes = {str(n): size for t, a in pairs for n, size in zip(t.shape, a.shape, strict=True)}
+        # Junk, so that padding which a kernel fails to write shows.
+        results = [
+            host.tensor_array(np.full([evaluate(n, sizes) for n in t.shape], 77, str(t.dtype)))
+            for t in outputs
+        ]
+        module["run"](*(host.tensor_array(a) for t, a in pairs if is_read(t)), *results)
+        return [result.numpy() for result in results]
+
+    return run
+
+
+_symbols = (f"n{i}" for i in range(10**6))
+
+
+def symbolic(shape):
+    return [host.tir.Var(next(_symbols), "int64") if n is None else n for n in shape]
+
+
+def evaluate(extent, sizes):
+    if isinstance(extent, (int, host.tir.IntImm)):
+        return int(extent)
+    if isinstance(extent, host.tir.Var):
+        return sizes[str(extent)]
+    a, b = evaluate(extent.a, sizes), evaluate(extent.b, sizes)
+    return min(a, b) if isinstance(extent, host.tir.Min) else a * b
+
+
+def as_list(results):
+    return list(results) if isinstance(results, (tuple, list)) else [results]
+
+
+def graph_module(make, types):
+    if host.HAS_RELAY:
+        from tvm import relay
+
+        inputs = [
+            relay.var(f"x{i}", shape=[relay.Any() if n is None else n for n in shape], dtype=dtype)
+            for i, (shape, dtype) in enumerate(types)
+        ]
+        body = make(*inputs)
+        body = body.astuple() if isinstance(body, relay.TupleWrapper) else body
+        return tvm.IRModule.from_expr(relay.Function(inputs, body))
+    from tvm import relax
+
+    inputs = [relax.Var("x", relax.TensorType(symbolic(shape), dtype)) for shape, dtype in types]
+    builder = relax.BlockBuilder()
+    with builder.function("main", inputs):
+        with builder.dataflow():
+            output = builder.emit_output(make(*inputs))
+        builder.emit_func_output(output)
+    return builder.get()
+
+
+def run_module(module, target, *, vm=True):
+    """Builds a graph as its users do, and returns a function of NumPy arrays."""
+    target = tvm.target.Target(target)
+    if not host.HAS_RELAY:
+        main = tvm.relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())["main"]
+    elif vm:
+        executable = tvm.relay.vm.compile(module, target)
+        main = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()).run
+    else:
+        from tvm.contrib.graph_executor import GraphModule
+
+        executor = GraphModule(tvm.relay.build(module, target)["default"](tvm.cpu()))
+
+        def main(*arrays):
+            executor.run(**{f"x{i}": array for i, array in enumerate(arrays)})
+            return [executor.get_output(i) for i in range(executor.get_num_outputs())]
+
+    def run(*arrays):
+        results = main(*map(host.tensor_array, arrays))
+        return [r.numpy() for r in ([results] if isinstance(results, host.TensorArray) else results)]
+
+    return run
+
+
+def build_graph(make, types, target):
+    return run_module(graph_module(make, types), target, vm=any(None in s for s, _ in types))
+
+
+def stock_ops():
+    if host.HAS_RELAY:
+        from tvm import relay
+
+        return relay
+    return tvm.relax.op
+
+
+def build_enabled(make, types, target):
+    with tvo.enable():
+        return build_graph(make, types, target)
+
+
+def build_stock(make, types, target):
+    # Some stock kernels build on LLVM 22 only without this pass.
+    with tvm.transform.PassContext(config={f"{host.NAMESPACE}.disable_cse_tir": True}):
+        return build_graph(make, types, target)
+
+
+class TvmOps:
+    """TVM's own operators, under this package's names."""
+
+    def __getattr__(self, name):
+        name = name.replace("all_class_nms", "all_class_non_max_suppression")
+        return getattr(stock_ops() if name.startswith("cum") else stock_ops().vision, name)
+
+
+class Interface:
+    def __init__(self, label, namespace, build, target=None, *, static=False):
+        self.label, self.namespace, self.build = label, namespace, build
+        self.target, self.static = target or host_target(), static
+        self.builds = {}
+
+    def __str__(self):
+        return self.label
+
+    def __getattr__(self, name):
+        if name.startswith("_") or name == "id":
+            raise AttributeError(name)
+        return functools.partial(self.call, name)
+
+    def call(self, name, *args, **kwargs):
+        results = self.padded(name, *args, **kwargs)
+        if name in COUNTED and len(results) == 2:
+            return results[0][: results[1].item()]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def padded(self, name, *args, **kwargs):
+        given = dict(enumerate(args)) | kwargs
+        inputs = {k: np.asarray(v) for k, v in given.items() if isinstance(v, (np.ndarray, np.generic))}
+        types = tuple((self.shape(name, array), array.dtype.name) for array in inputs.values())
+
+        def make(*tensors):
+            bound = given | dict(zip(inputs, tensors, strict=True))
+            positional = [bound.pop(i) for i in range(len(args))]
+            return getattr(self.namespace, name)(*positional, **bound)
+
+        key = name, types, tuple((k, None if k in inputs else repr(v)) for k, v in given.items())
+        if key not in self.builds:
+            self.builds[key] = self.build(make, types, self.target)
+        return self.builds[key](*inputs.values())
+
+    def shape(self, name, array):
+        return array.shape if self.static else (None,) * array.ndim
+
+
+class Arrays:
+    def __str__(self):
+        return "arrays"
+
+    def __getattr__(self, name):
+        return getattr(tvo, name)
+
+
+_graph_level = getattr(tvo, host.GRAPH_LEVEL)
+ARRAYS = Arrays()
+TE = Interface("te", tvo.te, build_te)
+GRAPH = Interface(host.GRAPH_LEVEL, _graph_level, build_graph)
+PUBLIC = [ARRAYS, TE, GRAPH]
+
+STATIC_TE = Interface("static-te", tvo.te, build_te, static=True)
+STATIC_GRAPH = Interface(f"static-{host.GRAPH_LEVEL}", _graph_level, build_graph, static=True)
+ENABLED = Interface("enabled", TvmOps(), build_enabled)
+STATIC_ENABLED = Interface("static-enabled", TvmOps(), build_enabled, static=True)
+STOCK = Interface("stock", TvmOps(), build_stock, "llvm", static=True)
+
+DEFINITION = Interface("definition", tvo.te, build_te, "c")
+KERNELS = [ARRAYS, Interface("plain-llvm", tvo.te, build_te, "llvm"), DEFINITION]
+if "avx2" in tvm.target.codegen.llvm_get_cpu_features(host_target()):
+    KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))

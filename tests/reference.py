@@ -1,0 +1,92 @@
+"""Independent answers: onnxruntime's NMS, and plain NumPy for what it does not cover."""
+
+import functools
+
+import numpy as np
+import onnx
+import onnxruntime
+
+
+@functools.cache
+def _session(centered, filtered):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 11]>
+        nms (float[?,?,4] boxes, float[?,?,?] scores, int64[1] limit, float[1] iou, float[1] bar)
+            => (int64[?,3] rows) {{
+            rows = NonMaxSuppression<center_point_box = {int(centered)}>(
+                boxes, scores, limit, iou {", bar" if filtered else ""})
+        }}""")
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def all_class_nms(boxes, scores, limit, iou, threshold=None, *, center_point_box=False):
+    feed = {
+        "boxes": boxes.astype("float32"),
+        "scores": scores.astype("float32"),
+        "limit": np.array([limit], "int64"),
+        "iou": np.array([iou], "float32"),
+        "bar": np.array([threshold or 0], "float32"),
+    }
+    return _session(center_point_box, threshold is not None).run(None, feed)[0]
+
+
+def nms(boxes, scores, iou, threshold=None, limit=2**40):
+    return all_class_nms(boxes[None], scores[None, None], limit, iou, threshold)[:, 2]
+
+
+def batched_nms(boxes, scores, class_ids, iou, threshold=None, limit=2**40):
+    groups = [np.flatnonzero(class_ids == label) for label in np.unique(class_ids)]
+    kept = np.concatenate([g[nms(boxes[g], scores[g], iou, threshold)] for g in groups])
+    return kept[np.lexsort((kept, -scores[kept]))][:limit]
+
+
+def combined_nms(boxes, scores, per_class, total, iou, threshold):
+    batch, size, classes = scores.shape
+    boxes = np.broadcast_to(boxes if boxes.ndim == 4 else boxes[:, :, None], (batch, size, classes, 4))
+    out_boxes, out_scores = np.zeros((batch, total, 4), boxes.dtype), np.zeros((batch, total), scores.dtype)
+    out_classes, counts = np.zeros((batch, total), "float32"), np.zeros(batch, "int32")
+    for b in range(batch):
+        found = [
+            (-scores[b, i, c], c, i)
+            for c in range(classes)
+            for i in nms(boxes[b, :, c], scores[b, :, c], iou, threshold, per_class)
+        ]
+        for slot, (score, c, i) in enumerate(sorted(found)[:total]):
+            out_boxes[b, slot], out_scores[b, slot], out_classes[b, slot] = boxes[b, i, c], -score, c
+            counts[b] += 1
+    return out_boxes, out_scores, out_classes, counts
+
+
+def ious(box, boxes):
+    """In the boxes' own precision."""
+    low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+    with np.errstate(all="ignore"):
+        areas = (high - low).prod(axis=1)
+        shared = (np.minimum(high, high[box]) - np.maximum(low, low[box])).clip(0).prod(axis=1)
+        return np.nan_to_num(shared / (areas + areas[box] - shared), nan=0, posinf=0)
+
+
+def greedy(boxes, scores, iou):
+    alive, kept = ~np.isnan(scores), []
+    for box in np.argsort(-scores, kind="stable"):
+        if alive[box]:
+            kept.append(box)
+            alive &= ious(box, boxes) <= iou
+    return np.array(kept, "int64")
+
+
+def get_valid_counts(data, threshold, id_index=0, score_index=1):
+    wide = data.astype(np.promote_types(data.dtype, "float32"))
+    valid = (wide[..., score_index] > threshold) & ((wide[..., id_index] >= 0) | (id_index < 0))
+    out, indices = np.full_like(data, -1), np.full(valid.shape, -1, "int32")
+    for image, flags in enumerate(valid):
+        out[image, : flags.sum()] = data[image, flags]
+        indices[image, : flags.sum()] = np.flatnonzero(flags)
+    return valid.sum(axis=1, dtype="int32"), out, indices
+
+
+def assert_same(actual, expected, note=""):
+    """Equal in values, shapes and dtypes."""
+    pairs = zip(actual, expected, strict=True) if isinstance(expected, tuple) else [(actual, expected)]
+    for got, wanted in pairs:
+        np.testing.assert_array_equal(got, wanted, err_msg=str(note), strict=True)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import tvm
+from interfaces import ENABLED, STATIC_ENABLED, STATIC_GRAPH, STOCK
+from reference import assert_same
+
+import tvm_vision_ops as tvo
+
+# Either side of a vector and a block; then shared along the axis, by rows, by strips, by segments.
+SHAPES = [(0, 3), (3, 0), (1, 1), (3, 7), (17, 16), (2, 2047), (2, 2049), (1, 70_001), (2, 40_003)]
+SHAPES += [(13, 5_000), (9_001, 5), (70_001, 1), (5, 9_001), (300, 300)]
+
+
+def expected(name, x, axis, dtype=None, exclusive=False, reverse=False):
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    with np.errstate(all="ignore"):
+        result = getattr(np, name)(np.flip(x, axis) if reverse else x, axis, dtype=dtype)
+    if exclusive and result.size:
+        result = np.roll(result, 1, axis)
+        np.moveaxis(result, axis, 0)[0] = name == "cumprod"
+    return np.flip(result, axis) if reverse else result
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("cumsum", {}), ("cumprod", {"dtype": "int32", "exclusive": True, "reverse": True})],
+)
+def test_integers_equal_numpy(kernels, name, options, axis, rng):
+    for shape in SHAPES:
+        x = rng.integers(-(2**31), 2**31, shape, dtype="int32") | 1
+        assert_same(getattr(kernels, name)(x, axis, **options), expected(name, x, axis, **options), shape)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_each_interface_and_axis(api, axis, rng):
+    x, options = rng.integers(99, size=(3, 4_000, 5)), {"exclusive": axis == 0, "reverse": axis == 1}
+    assert_same(api.cumsum(x, axis, **options), expected("cumsum", x, axis, **options))
+
+
+@pytest.mark.parametrize(
+    ("given", "dtype"),
+    [("bool", None), ("int8", "int8"), ("uint16", None), ("int64", "int16"), ("int16", "float64"), ("float32", "int32")],
+)
+def test_dtypes_follow_numpy(given, dtype, rng):
+    x = (rng.integers(100, size=(40, 50)) * (rng.random((40, 50)) < 0.7) * 1.25).astype(given)
+    assert_same(tvo.cumsum(x, 1, dtype=dtype), x.cumsum(1, dtype=dtype))
+    assert_same(STATIC_GRAPH.cumsum(x, 0, dtype=dtype), x.cumsum(0, dtype=dtype))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+def test_floats_are_as_close_as_numpys(name, dtype, axis, rng):
+    for shape in [(50, 50), (1, 70_001), (9_001, 5), (300, 300)]:
+        x = (rng.normal(0.1, 1, shape) if name == "cumsum" else np.exp(rng.normal(0, 0.003, shape))).astype(dtype)
+        exact = expected(name, x, axis, "longdouble")
+        ours, numpys = (abs(y - exact) for y in (getattr(tvo, name)(x, axis), expected(name, x, axis)))
+        if dtype == "float64":  # no wider type to run in, so only the bound on rounding holds
+            assert (ours <= x.shape[axis] * 2.0**-52 * expected(name, abs(x), axis)).all()
+        else:
+            assert ours.max() <= numpys.max()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+def test_floats_do_not_depend_on_the_thread_count(name, axis, rng):
+    configure = tvm.get_global_func("runtime.config_threadpool")
+    for shape in SHAPES:
+        x, results = np.exp(rng.normal(0, 0.01, shape)), []
+        for threads in (1, 2, 3):
+            configure(1, threads)
+            results.append(getattr(tvo, name)(x, axis))
+        assert_same(results[0], results[1], shape)
+        assert_same(results[0], results[2], shape)
+
+
+@pytest.mark.parametrize("length", [40, 70_001])
+@pytest.mark.parametrize(
+    "start", [[0, 1e200, 1e200], [1e-300, 1e200, 1e200], [1e300, 1e-200, 1e-200], [1e200, 1e200, 1e-300]], ids=str
+)
+def test_products_overflow_only_where_numpys_do(kernels, start, length):
+    for gap in (1, length // 3):
+        x = np.ones(length)
+        x[[0, gap + 8, gap + 9]] = start
+        np.testing.assert_allclose(kernels.cumprod(x), expected("cumprod", x, 0), rtol=1e-14)
+
+
+def test_nan_and_infinity_reach_only_later_sums():
+    x = np.ones((2, 50_000), "float32")
+    x[0, 30_003], x[1, 5], x[1, 40_000] = np.nan, np.inf, -np.inf
+    assert_same(tvo.cumsum(x, 1), expected("cumsum", x, 1))
+
+
+def test_a_scalar():
+    assert_same(tvo.cumsum(np.array(3.0)), np.array([3.0]))
+
+
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+@pytest.mark.parametrize(
+    ("enabled", "options"),
+    [(STATIC_ENABLED, {"exclusive": False}), (ENABLED, {"axis": 0, "exclusive": True}), (ENABLED, {"axis": -1, "dtype": "int32", "exclusive": False})],
+    ids=str,
+)
+def test_tvms_operator_keeps_its_dtype_rule(enabled, name, options, rng):
+    x = rng.integers(256, size=(30, 40), dtype="uint8") | 1
+    assert_same(getattr(enabled, name)(x, **options), getattr(STOCK, name)(x, **options))
