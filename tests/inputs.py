@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# Either side of a vector, the rank sort, the last tier, the grid, and a span of scores.
-SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 96, 97, 193, 399, 400, 1000, 2047, 2049, 5000]
+# Either side of a vector, the last tier, the sorting network, the index, and a span of scores.
+SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 100, 400, 401, 513, 1200, 1201, 2049, 5000]
 THRESHOLDS = [0.0, 0.05, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.6, 0.7, 0.9, 1.0]
 
 
@@ -93,7 +93,7 @@ def boxes(rng, n, batch=None):
 
 def sizes_for(interface):
     """The plain definition takes quadratic time."""
-    return SIZES[:-4] if str(interface) == "definition" else SIZES
+    return SIZES[:-5] if str(interface) == "definition" else SIZES
 
 
 def rows(rng, batch, n, classes=3, arrange=clustered):

@@ -107,11 +107,6 @@ def masked_store(array: Memory, index: Index, vector: Value, mask: Value) -> Non
     _run("masked.store", converted, array.address(index), *_ALIGNMENT, mask.expr)
 
 
-def prefetch(array: Memory, index: Index) -> None:
-    for_reading, keep_close, as_data = (ir.constant(n, "int32").expr for n in (0, 3, 1))
-    _run("prefetch", array.address(index), for_reading, keep_close, as_data)
-
-
 def popcount(bits: Value) -> Value:
     return _call(bits.dtype, "ctpop", bits.expr).astype(ir.INDEX)
 

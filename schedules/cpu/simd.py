@@ -123,12 +123,15 @@ def shift_up(vector: Value, distance: int, filler: Value) -> Value:
     return ir.shuffle([filler.broadcast(lanes), vector], range(lanes - distance, 2 * lanes - distance))
 
 
-def prefix(combine: Combine, identity: int, vector: Value) -> Value:
+def prefix(combine: Combine, vector: Value) -> Value:
     """The inclusive scan of the lanes."""
-    vector, distance = ir.let(vector), 1
-    while distance < vector.lanes:
-        earlier = shift_up(vector, distance, ir.constant(identity, vector.dtype))
-        vector, distance = ir.let(combine(earlier, vector)), distance * 2
+    vector, lanes, distance = ir.let(vector), vector.lanes, 1
+    while distance < lanes:
+        # Rotating and blending is faster than shifting in an identity, which LLVM makes an expand.
+        rotated = ir.shuffle([vector], [(lane - distance) % lanes for lane in range(lanes)])
+        blend = [lane + lanes * (lane >= distance) for lane in range(lanes)]
+        vector = ir.let(ir.shuffle([vector, ir.let(combine(rotated, vector))], blend))
+        distance *= 2
     return vector
 
 

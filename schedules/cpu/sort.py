@@ -8,37 +8,45 @@ from collections.abc import Callable, Iterator
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
 
+from . import bitonic
 from .llvm import bit_length
 from .simd import Simd, prefix, reduce
 
-# Up to this many keys, comparing all pairs beats clearing and summing the radix tables.
-RANK_SORT_MOST = 96
+# Up to this many keys, a sorting network beats the passes of a radix sort.
+NETWORK_MOST = 512
 DIGIT_BITS_LEAST, DIGIT_BITS_MOST = 6, 11
+
+# How far a key is below the highest, as an unsigned integer.
+Distance = Callable[[Value], Value]
 
 
 def table_size(simd: Simd, buckets: Index) -> Index:
-    return buckets + 2 + simd.lanes
+    return buckets + 1 + simd.lanes
 
 
 def counting_sort(
-    simd: Simd, count: Value, bucket_of: Callable[[Value], Value], buckets: Value, table: Memory
+    simd: Simd, count: Value, bucket_of: Callable[[Value], Value], buckets: Value, starts: Memory
 ) -> Iterator[tuple[Value, Value]]:
-    """A loop over (item, its place in bucket order). It leaves in `table` where each bucket starts."""
-    for start in ir.loop(0, buckets + 2, simd.lanes):
-        table[start] = ir.constant(0, table.dtype).broadcast(simd.lanes)
-    for item in ir.loop(count):
-        table[ir.let(bucket_of(item)) + 2] += 1
-    before = ir.var(ir.constant(0, table.dtype).broadcast(simd.lanes))
-    for start in ir.loop(0, buckets + 2, simd.lanes):
-        sums = prefix(operator.add, 0, table.load(start, simd.lanes))
-        table[start] = before + sums
-        before += sums[simd.lanes - 1]
-    # Entry b + 1 now holds the start of bucket b, and ends up at the start of bucket b + 1.
-    for item in ir.loop(count):
-        entry = ir.let(bucket_of(item)) + 1
-        place = ir.let(table[entry])
-        table[entry] = place + 1
-        yield item, place
+    """A loop over (item, its place in bucket order). `starts` gets where each bucket starts.
+
+    The loop only reads the table. Counting up in it would make each item wait for the last.
+    """
+    with ir.block():
+        (arrivals,) = ir.scratch((count, "int32"))
+        zeros = ir.constant(0, starts.dtype).broadcast(simd.lanes)
+        for bucket in ir.loop(0, buckets + 1, simd.lanes):
+            starts[bucket] = zeros
+        for item in ir.loop(count):
+            next_bucket = ir.let(bucket_of(item)) + 1
+            arrivals[item] = earlier = ir.let(starts[next_bucket])
+            starts[next_bucket] = earlier + 1
+        before = ir.var(zeros)
+        for bucket in ir.loop(0, buckets + 1, simd.lanes):
+            sums = prefix(operator.add, starts.load(bucket, simd.lanes))
+            starts[bucket] = before + sums
+            before += sums[simd.lanes - 1]
+        for item in ir.loop(count):
+            yield item, ir.let(starts[ir.let(bucket_of(item))] + arrivals[item])
 
 
 def key_range(simd: Simd, keys: Memory, count: Value) -> tuple[Value, Value]:
@@ -80,34 +88,53 @@ def sort_descending(simd: Simd, keys: Memory, values: Memory, count: Value) -> M
 
     Both arrays are [2, capacity], with the input in the first row. Both are overwritten.
     """
-    row = ir.var(1)
-    with ir.when(count <= RANK_SORT_MOST):
-        _rank_sort(simd, keys.row(0), values, count)
-    with ir.otherwise():
-        row.set(_radix_sort(simd, keys, values, count))
-    return values.row(row)
-
-
-def _rank_sort(simd: Simd, keys: Memory, values: Memory, count: Value) -> None:
-    """An item's place is the number of items ahead of it."""
-    places = ir.local(simd.lanes, "int32")
-    for start in ir.loop(0, count, simd.lanes):
-        own, items = ir.let(keys.load(start, simd.lanes)), ir.let(simd.ids(start))
-        ahead = ir.var(ir.constant(0, "int32").broadcast(simd.lanes))
-        for other in ir.loop(count):
-            key = ir.let(keys[other])
-            wins = (own < key) | ((own == key) & (items > other.astype("int32")))
-            ahead.set(ir.select(wins, ahead + 1, ahead))
-        places[0] = ahead
-        for lane in ir.loop(ir.minimum(count - start, simd.lanes)):
-            values[1, places[lane]] = values[0, start + lane]
-
-
-def _radix_sort(simd: Simd, keys: Memory, values: Memory, count: Value) -> Value:
-    """Least digit first, over only the bits in which keys differ. Returns the row it ends in."""
     unsigned = f"uint{ir.bits_of(keys.dtype)}"
     low, high = (key.view(unsigned) for key in key_range(simd, keys.row(0), count))
     bits = ir.let(bit_length(high - low))
+
+    def distance(key: Value) -> Value:
+        return high - key.view(unsigned)
+
+    row, by_network = ir.var(1), ir.var(0)
+    with ir.when(count <= NETWORK_MOST):
+        is_sorted = _network_sort(simd, keys, values, count, distance, bits)
+        by_network.set(ir.select(is_sorted, 1, 0))
+    with ir.when(by_network == 0):
+        row.set(_radix_sort(simd, keys, values, count, distance, bits))
+    return values.row(row)
+
+
+def _network_sort(
+    simd: Simd, keys: Memory, values: Memory, count: Value, distance: Distance, bits: Value
+) -> Value:
+    """Sorts one word per item: the leading bits of its key, then its position.
+
+    Leaves the result in the second row, and says whether those bits were enough.
+    """
+    lanes, position_bits = simd.lanes, ir.let(bit_length(count - 1))
+    dropped = ir.let(ir.maximum(bits + position_bits - 32, 0).astype(f"uint{ir.bits_of(keys.dtype)}"))
+    shift, words = ir.let(position_bits.astype("uint32")), ir.local(NETWORK_MOST, "uint32")
+    for start in ir.loop(0, count, lanes):
+        leading = (distance(keys.load((0, start), lanes)) >> dropped).astype("uint32")
+        word = (leading << shift) | simd.ids(start).view("uint32")
+        words[start] = ir.select(simd.first(count - start), word, 2**32 - 1)
+    bitonic.sort_ascending(simd, words, ir.let(ir.ceil_div(count, lanes)))
+
+    misplaced, previous = ir.var(0), ir.var(0, dropped.dtype)
+    for place in ir.loop(count):
+        item = ir.let((words[place] & ((1 << shift) - 1)).astype(ir.INDEX))
+        values[1, place] = values[0, item]
+        current = ir.let(distance(keys[0, item]))
+        misplaced += ir.select(current < previous, 1, 0)
+        previous.set(current)
+    return misplaced == 0
+
+
+def _radix_sort(
+    simd: Simd, keys: Memory, values: Memory, count: Value, distance: Distance, bits: Value
+) -> Value:
+    """Least digit first, over only the bits in which keys differ. Returns the row it ends in."""
+    unsigned = f"uint{ir.bits_of(keys.dtype)}"
     widest = ir.clamp(bit_length(count), DIGIT_BITS_LEAST, DIGIT_BITS_MOST)
     passes = ir.let(ir.ceil_div(bits, ir.let(widest)))
     digit_bits = ir.let(ir.ceil_div(bits, ir.maximum(passes, 1)))
@@ -121,7 +148,7 @@ def _radix_sort(simd: Simd, keys: Memory, values: Memory, count: Value) -> Value
         shift, mask = (ir.let(n.astype(unsigned)) for n in (digit * digit_bits, buckets - 1))
 
         def bucket_of(item: Value) -> Value:
-            return (((high - old_keys[item].view(unsigned)) >> shift) & mask).astype(ir.INDEX)
+            return ((distance(old_keys[item]) >> shift) & mask).astype(ir.INDEX)
 
         for item, place in counting_sort(simd, count, bucket_of, buckets, table):
             new_keys[place] = old_keys[item]

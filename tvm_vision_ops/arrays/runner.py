@@ -12,7 +12,7 @@ from .. import ir, strategy
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
-from . import interop, machine
+from . import interop, machine, outputs
 from .interop import Array
 
 
@@ -48,7 +48,7 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     try:
         shapes: Any = operator.shapes(args)
         if out is None:
-            results = list(map(np.empty, shapes, dtypes))
+            results = list(map(outputs.allocate, shapes, dtypes))
         else:
             results = [_destination(out, args, shapes, dtypes)]
         arrays = [arg for arg in args if arg is not None] + results

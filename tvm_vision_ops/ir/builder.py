@@ -43,7 +43,7 @@ class _Opening:
 
 # The entries of each open block, innermost last.
 _blocks: ContextVar[list[list[Stmt | _Branch | _Opening]]] = ContextVar("blocks")
-# The locals of the kernel, and of each open parallel loop: those are private to a thread.
+# The cells of the kernel, and of each open parallel loop: those are private to a thread.
 _frames: ContextVar[list[list[Buffer]]] = ContextVar("frames")
 
 
@@ -90,9 +90,9 @@ def block(wrap: Wrapper = lambda body: body) -> Iterator[None]:
 
 @contextmanager
 def _frame() -> Iterator[None]:
-    """Allocates locals around one opaque step, so that TVM finds no two that could share memory.
+    """Allocates cells around one opaque step, so that TVM finds no two that could share memory.
 
-    LLVM keeps a local in a register only while it shares with nothing.
+    LLVM keeps a cell in a register only while it shares with nothing.
     """
     buffers: list[Buffer] = []
 
@@ -105,18 +105,13 @@ def _frame() -> Iterator[None]:
     _frames.get().pop()
 
 
-def local_buffer(size: int, dtype: str) -> Buffer:
-    # Not in the scope "local": on a CPU, TVM puts only small "global" buffers on the stack.
-    local = host.buffer([size], dtype, "local")
-    _frames.get()[-1].append(local)
-    return local
-
-
 class Variable(Value):
     """A mutable scalar or vector, which LLVM keeps in a register."""
 
     def __init__(self, initial: Value) -> None:
-        self._cell = local_buffer(initial.lanes, initial.dtype)
+        # Not in the scope "local": on a CPU, TVM puts only small "global" buffers on the stack.
+        self._cell = host.buffer([initial.lanes], initial.dtype, "cell")
+        _frames.get()[-1].append(self._cell)
         self._whole = [0 if initial.lanes == 1 else tir.Ramp(0, 1, initial.lanes)]
         super().__init__(tir.BufferLoad(self._cell, self._whole))
         self.set(initial)
@@ -165,7 +160,7 @@ def _arm(wrap: Wrapper, *, reachable: bool) -> Iterator[None]:
     with block(wrap):
         yield
     if not reachable:
-        del buffers[before:]  # TVM 0.19 refuses a local that nothing uses
+        del buffers[before:]  # TVM 0.19 refuses a cell that nothing uses
 
 
 def when(condition: Value) -> AbstractContextManager[None]:

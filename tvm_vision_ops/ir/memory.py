@@ -108,7 +108,9 @@ def argument(buffer: Buffer, name: str) -> Memory:
 
 def local(size: int, dtype: str) -> Memory:
     """A small array on the stack."""
-    return Memory(builder.local_buffer(size, dtype), dtype, (as_value(size),))
+    # Not one of TVM's buffers, which it would shrink to what it takes the indices to be.
+    words = -(-size * bits_of(dtype) // 64)
+    return _at(tir.tvm_stack_alloca("shape", words), [size], dtype, "local")
 
 
 def scratch(*arrays: tuple[Index, str]) -> list[Memory]:

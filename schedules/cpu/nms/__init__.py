@@ -1,10 +1,12 @@
 """The NMS family.
 
 1. `shortlist`: one vector pass over the scores finds the candidates worth looking at.
-2. `layout` and `grid`: their boxes are laid out in vectors, neighbours side by side.
-3. `hard`: best first, each survivor strikes out its neighbours. `soft` decays them instead.
+2. `tiers`: the best of them are sorted, and go to a `batch.Keeper` one vector at a time.
+3. Whom they suppress is found by `direct` tests if the list is short, and in a spatial `index` if
+   it is long (`indexed`). `soft` uses the same index to decay scores.
 
-`engine` runs the three for each problem, on as many threads as there are problems.
+`engine` runs all this for each problem, on as many threads as there are problems, and
+`sharing` puts several threads on one.
 """
 
 from __future__ import annotations
@@ -15,19 +17,26 @@ from typing import Any
 from tvm_vision_ops import strategy
 from tvm_vision_ops.ir import Memory
 from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.ops.combined_nms import CombinedNms
+from tvm_vision_ops.ops.combined_nms import CombinedNms, RegularNms
 from tvm_vision_ops.ops.greedy import Suppression
+from tvm_vision_ops.ops.nms import BatchedNms
 
 from .. import llvm
 from ..simd import Simd
 from .engine import CpuEngine
+from .sharing import SharingClasses, SharingScores
+
+_ENGINES: dict[type[Suppression], type[CpuEngine]] = {
+    BatchedNms: SharingClasses,
+    CombinedNms: SharingScores,
+    RegularNms: SharingScores,
+}
 
 
 @strategy.register(Suppression, "llvm")
 def schedule(
     operator: Suppression, target: Target, args: Sequence[Any], results: Sequence[Memory]
 ) -> None:
-    # A combined NMS spends its time reading scores, so the threads share one image's.
-    engine = CpuEngine(Simd(target), shares_scores=isinstance(operator, CombinedNms))
+    engine = _ENGINES.get(type(operator), CpuEngine)(Simd(target))
     with llvm.kernel():
         operator.suppress(engine, args, results)

@@ -11,21 +11,29 @@ from tvm_vision_ops.ops.greedy import Engine, Problem, Selection
 
 from .. import threads
 from ..simd import Simd
-from . import hard, soft
-from .shortlist import SharedScan, Shortlist
+from . import soft, tiers
+from .batch import Keeper
+from .direct import Direct
+from .indexed import Indexed
+from .shortlist import Shortlist
 
 FILL_CHUNK = 1 << 12
 # The first shortlist has this many candidates per result, and some to spare.
 CANDIDATES_PER_RESULT, SPARE_CANDIDATES = 2, 128
-# Reading this many scores again costs as much as one more candidate on the shortlist.
-SCORES_PER_CANDIDATE = 256
-GROWTH = 4
+GROWTH = 3
+# Up to this many candidates, an index costs more than it saves.
+DIRECT_MOST = 1200
+
+Pose = Callable[[Value], Problem]
+# (a shortlist to fill, how many candidates are wanted, how many were too few)
+Supply = Callable[[Shortlist, Value, Value], None]
 
 
 @dataclass
 class CpuEngine(Engine):
+    """Gives each problem to one thread."""
+
     simd: Simd
-    shares_scores: bool
 
     def each(self, count: Index, elements: Index) -> Iterator[Value]:
         return threads.split(count, threads.workers_for(ir.as_value(elements)))
@@ -36,43 +44,50 @@ class CpuEngine(Engine):
             start = chunk * FILL_CHUNK
             self.simd.fill(flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK)), number)
 
-    def select(
-        self, count: Index, pose: Callable[[Value], Problem]
-    ) -> Iterator[tuple[Value, Selection]]:
-        with ir.block():
-            shared = SharedScan(self.simd, count, pose, _first_guess) if self.shares_scores else None
-            for task in threads.claim(count):
-                for kept in self._solve(pose(task), task, shared):
-                    yield task, kept
+    def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
+        for task in threads.claim(count):
+            for kept in self.solve(pose(task)):
+                yield task, kept
 
-    def _solve(self, problem: Problem, task: Value, shared: SharedScan | None) -> Iterator[Selection]:
+    def solve(
+        self, problem: Problem, supply: Supply | None = None, *, is_short: bool = False
+    ) -> Iterator[Selection]:
         """Greedy NMS of the best candidates is the start of greedy NMS of all.
 
         So a shortlist that fills the limit gives the exact answer. If not, a longer one is tried.
         """
         shortlist = Shortlist.allocate(self.simd, problem)
-        wanted, attempt = ir.var(_first_guess(problem)), ir.var(1)
-        with ir.while_(attempt > 0):
-            with ir.when((attempt == 1) & shared.ran if shared else ir.constant(False, "bool")):
-                if shared:
-                    shared.merge(task, shortlist)
-            with ir.otherwise():
+        wanted, searching = ir.var(first_guess(problem)), ir.var(1)
+        with ir.while_(searching == 1):
+            if supply is None:
                 shortlist.collect(0, problem.size, wanted)
+            else:
+                supply(shortlist, wanted, ir.let(shortlist.count))
             shortlist.finish(wanted)
-
-            kept = (hard if problem.decay is None else soft).suppress(self.simd, problem, shortlist)
+            kept = self._suppress(problem, shortlist, is_short)
             with ir.when((kept.total >= problem.limit) | shortlist.is_complete()):
                 yield kept
-                attempt.set(0)
+                searching.set(0)
             with ir.otherwise():
-                # Aim past the length at which the rate so far would fill the limit.
-                shortfall = ir.ceil_div(problem.limit, ir.maximum(kept.total, 1))
-                wanted.set(shortlist.count * ir.maximum(shortfall * 2, GROWTH))
-                attempt += 1
+                wanted.set(shortlist.count * GROWTH)
+
+    def _suppress(self, problem: Problem, shortlist: Shortlist, is_short: bool) -> Selection:
+        simd, count = self.simd, ir.let(shortlist.count)
+        keeper = Keeper(simd, problem, count)
+        # Leaving out a method that cannot be reached saves compile time.
+        is_short = is_short or (problem.size <= DIRECT_MOST).static == 1
+        with ir.when(count > 0):
+            if problem.decay is not None:
+                soft.suppress(simd, problem, shortlist, keeper)
+                return keeper.selection
+            with ir.when(ir.constant(False, "bool") if is_short else count > DIRECT_MOST):
+                tiers.suppress(simd, shortlist, Indexed(simd, problem, shortlist, keeper), keeper)
+            with ir.otherwise():
+                tiers.suppress(simd, shortlist, Direct(simd, problem, shortlist, keeper), keeper)
+        return keeper.selection
 
 
-def _first_guess(problem: Problem) -> Value:
+def first_guess(problem: Problem) -> Value:
     if problem.decay is not None:  # decay reorders the candidates, so any of them may come next
         return problem.size
-    by_limit = problem.limit * CANDIDATES_PER_RESULT + SPARE_CANDIDATES
-    return ir.maximum(by_limit, problem.size // SCORES_PER_CANDIDATE)
+    return problem.limit * CANDIDATES_PER_RESULT + SPARE_CANDIDATES

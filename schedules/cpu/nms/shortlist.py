@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
@@ -10,7 +9,7 @@ from tvm_vision_ops.ir import Index, Memory, Value
 from tvm_vision_ops.ops.geometry import key_score, key_type, score_key, widen
 from tvm_vision_ops.ops.greedy import Problem
 
-from .. import sort, threads
+from .. import sort
 from ..simd import Simd
 
 SPAN = 2048  # scores read between two looks at the list's length
@@ -36,10 +35,13 @@ class Shortlist:
         keys, candidates = ir.scratch((capacity, key_type(problem.scores.dtype)), (capacity, "int32"))
         return cls(simd, problem, keys, candidates)
 
-    def collect(self, begin: Index, end: Index, wanted: Value) -> None:
-        """Starts over with at least the `wanted` best from `begin` to `end`, if there are so many."""
+    def clear(self) -> None:
         self.count.set(0)
         self.floor.set(self.problem.floor)
+
+    def collect(self, begin: Index, end: Index, wanted: Value) -> None:
+        """Starts over with at least the `wanted` best from `begin` to `end`, if there are so many."""
+        self.clear()
         wanted = ir.let(self._within_top_k(wanted))
         longest = ir.var(wanted * OVERGROWTH)
         for start in ir.loop(begin, end, SPAN):
@@ -131,40 +133,3 @@ class Shortlist:
                 self.simd, count, lambda i: classes.of(candidates[i]), quota.classes, table
             ):
                 self.keys[place], self.candidates[place] = keys[i], candidates[i]
-
-
-class SharedScan:
-    """First shortlists for a few large problems of one size, each read by all the workers."""
-
-    def __init__(
-        self,
-        simd: Simd,
-        problems: Index,
-        pose: Callable[[Value], Problem],
-        wanted: Callable[[Problem], Value],
-    ) -> None:
-        model = pose(ir.constant(0))
-        team = threads.workers_for(model.size)
-        self.ran = ir.let((team > 1) & (team * 2 > problems))
-        self.parts = ir.let(ir.select(self.ran, team, 0))
-        tasks = ir.let(self.parts * problems)
-        part_size = simd.round_up(ir.ceil_div(model.size, team))
-        capacity, dtype = part_size + simd.lanes, key_type(model.scores.dtype)
-        keys, candidates, self.counts, self.floors = ir.scratch(
-            (tasks * capacity, dtype), (tasks * capacity, "int32"), (tasks, "int64"), (tasks, dtype)
-        )
-        self.keys, self.candidates = (a.reshape(tasks, capacity) for a in (keys, candidates))
-        with ir.when(self.ran):
-            for task in ir.loop(tasks, parallel=True):
-                problem, begin = pose(task // team), task % team * part_size
-                part = Shortlist(simd, problem, self.keys.row(task), self.candidates.row(task))
-                part.collect(begin, ir.minimum(begin + part_size, problem.size), wanted(problem))
-                self.counts[task], self.floors[task] = part.count, part.floor
-
-    def merge(self, problem: Value, into: Shortlist) -> None:
-        """Above the highest of their floors, the parts have every candidate between them."""
-        first, last = problem * self.parts, (problem + 1) * self.parts
-        for task in ir.loop(first, last):
-            into.floor.set(ir.maximum(into.floor, self.floors[task]))
-        for task in ir.loop(first, last):
-            into.extend(self.keys.row(task), self.candidates.row(task), ir.let(self.counts[task]))

@@ -10,48 +10,48 @@ import math
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
 from tvm_vision_ops.ops.geometry import key_score, working_type
-from tvm_vision_ops.ops.greedy import Problem, Selection, is_suppressor
+from tvm_vision_ops.ops.greedy import Problem, is_suppressor
 
 from ..simd import Simd, reduce, set_lanes
-from .layout import Layout
+from .batch import Keeper
+from .boxes import Columns
+from .index import BoxIndex
 from .shortlist import Shortlist
 
 _GONE = -math.inf  # a live score is above the threshold, so it is never this
 _NOBODY = 2**31 - 1
 
 
-def suppress(simd: Simd, problem: Problem, shortlist: Shortlist) -> Selection:
-    return _Search(simd, problem, shortlist).run()
+def suppress(simd: Simd, problem: Problem, shortlist: Shortlist, keeper: Keeper) -> None:
+    _Search(simd, problem, shortlist, keeper).run()
 
 
 class _Search:
-    def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist) -> None:
+    def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist, keeper: Keeper) -> None:
         self.simd, self.problem, self.shortlist = simd, problem, shortlist
         any_overlap = ir.constant(0, problem.iou_threshold.dtype)
-        self.layout = layout = Layout(simd, problem, shortlist, any_overlap)
-        dtype, blocks = working_type(problem.scores.dtype), ir.let(layout.size // simd.lanes)
+        self.index = index = BoxIndex(simd, problem, shortlist, any_overlap)
+        dtype, blocks = working_type(problem.scores.dtype), index.blocks
         self.blocks = simd.round_up(blocks)
-        self.scores, self.entries, self.tops, self.leaders, self.visitor, *arrays = ir.scratch(
-            (layout.size, dtype),  # by place: the score now,
-            (layout.size, "int32"),  # and the entry of the shortlist
+        self.scores, self.entries, self.tops, self.leaders, self.visitor = ir.scratch(
+            (index.size, dtype),  # by place: the score now,
+            (index.size, "int32"),  # and the entry of the shortlist
             (self.blocks, dtype),  # by block: the best score,
             (self.blocks, "int32"),  # the first entry that has it,
             (blocks, "int32"),  # and the last entry that decayed it
-            *Selection.arrays(problem, layout.count),
         )
-        self.total = ir.var(0)
-        self.kept = Selection(self.total, *arrays)
+        self.total, self.kept = keeper.total, keeper.selection
 
         for array, blank in ((self.scores, _GONE), (self.tops, _GONE), (self.visitor, _NOBODY)):
             array.fill(blank)
-        for entry in ir.loop(layout.count):
-            place = ir.let(layout.places[entry])
+        for entry in ir.loop(index.count):
+            place = ir.let(index.places[entry])
             self.scores[place] = key_score(ir.let(shortlist.keys[entry]))
             self.entries[place] = entry
         for block in ir.loop(blocks):
             self._elect(block)
 
-    def run(self) -> Selection:
+    def run(self) -> None:
         searching = ir.var(1)
         with ir.while_((searching == 1) & (self.total < self.problem.limit)):
             score, entry = self._best(self.tops, self.leaders, 0, self.blocks)
@@ -59,17 +59,18 @@ class _Search:
                 self._keep(score, entry)
             with ir.otherwise():
                 searching.set(0)
-        return self.kept
 
     def _keep(self, score: Value, entry: Value) -> None:
         candidate = ir.let(self.shortlist.candidates[entry])
         self.kept.candidates[self.total], self.kept.scores[self.total] = candidate, score
         self.total += 1
-        place = ir.let(self.layout.places[entry])
+        place = ir.let(self.index.places[entry])
         self.scores[place] = _GONE
         self._elect(place // self.simd.lanes)
         with ir.when(is_suppressor(self.problem, candidate)):
-            for block, overlap in self.layout.overlaps(place):
+            alone = self.index.items[place].broadcast(self.simd.lanes)
+            first_lane = ir.constant(1, "uint32")
+            for block, overlap in self.index.overlaps(alone, Columns.spill(alone), first_lane):
                 live = self.scores.load(block * self.simd.lanes, self.simd.lanes) > _GONE
                 touched = ir.let(self.simd.bits(live & (overlap > 0)))
                 with ir.when((touched != 0) & (self.visitor[block] != entry)):

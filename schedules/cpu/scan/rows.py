@@ -103,7 +103,7 @@ class _Line:
                 shrink.set(shrink * ir.minimum(ir.absolute(terms), 1))
                 stretch.set(stretch * ir.maximum(ir.absolute(terms), 1))
             if running is not None:
-                within = prefix(combine, self.scan.identity, terms)
+                within = prefix(combine, terms)
                 before = shift_up(within, 1, self.identity) if self.scan.exclusive else within
                 self._store(position, count, combine(running, before))
                 running.set(combine(running, within[self.lanes - 1]))

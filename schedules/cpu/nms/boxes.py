@@ -1,0 +1,86 @@
+"""Boxes together with their classes: in registers, and in arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Index, Memory, Value
+from tvm_vision_ops.ops.geometry import Box, iou, working_type
+from tvm_vision_ops.ops.greedy import Problem
+
+from ..simd import deinterleave
+
+
+class Item(NamedTuple):
+    """One candidate's box and class, or a vector of candidates'."""
+
+    box: Box
+    label: Value | None
+
+    def overlap(self, other: Item) -> Value:
+        """The IoU, or NaN between different classes."""
+        overlap = iou(self.box, other.box)
+        if self.label is None or other.label is None:
+            return ir.let(overlap)
+        return ir.let(ir.select(self.label == other.label, overlap, math.nan))
+
+    def broadcast(self, lanes: int) -> Item:
+        label = None if self.label is None else self.label.broadcast(lanes)
+        return Item(Box(*(field.broadcast(lanes) for field in self.box)), label)
+
+
+def _label_types(problem: Problem) -> list[str]:
+    return [problem.classes.dtype] if problem.classes else []
+
+
+class Columns:
+    """Items with an array for each field, ready for vector tests."""
+
+    def __init__(self, arrays: Sequence[Memory]) -> None:
+        self.arrays = arrays
+
+    @staticmethod
+    def dtypes(problem: Problem) -> list[str]:
+        return [working_type(problem.box_dtype)] * len(Box._fields) + _label_types(problem)
+
+    @classmethod
+    def spill(cls, item: Item) -> Columns:
+        """Puts a vector on the stack, so that its lanes can be picked at run time."""
+        columns = cls([ir.local(field.lanes, field.dtype) for field in _fields(item)])
+        columns[0] = item
+        return columns
+
+    def __getitem__(self, index: Index) -> Item:
+        return self._read(lambda array: array[index])
+
+    def __setitem__(self, index: Index, item: Item) -> None:
+        for array, field in zip(self.arrays, _fields(item), strict=True):
+            array[index] = field
+
+    def load(self, start: Index, lanes: int) -> Item:
+        return self._read(lambda array: array.load(start, lanes))
+
+    def _read(self, read: Callable[[Memory], Value]) -> Item:
+        x1, y1, x2, y2, area, *label = (ir.let(read(array)) for array in self.arrays)
+        return Item(Box(x1, y1, x2, y2, area), label[0] if label else None)
+
+
+def _fields(item: Item) -> list[Value]:
+    return [*item.box] if item.label is None else [*item.box, item.label]
+
+
+def fetch(problem: Problem, candidates: Memory, lanes: int) -> Item:
+    """A vector of the first candidates' items, from the operator's own arguments."""
+    rows = ir.local(lanes * 4, working_type(problem.box_dtype))
+    labels = [ir.local(lanes, dtype) for dtype in _label_types(problem)]
+    for lane in ir.loop(lanes):
+        candidate = ir.let(candidates[lane])
+        rows[lane * 4] = problem.coordinates(candidate).load(0, 4)
+        if problem.classes:
+            labels[0][lane] = problem.classes.of(candidate)
+    coordinate = deinterleave(rows, 0, 4, lanes)
+    box = problem.box([coordinate(i) for i in range(4)])
+    return Item(box, ir.let(labels[0].load(0, lanes)) if labels else None)

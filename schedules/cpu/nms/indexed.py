@@ -1,0 +1,51 @@
+"""The method for a long list: each kept box strikes out its neighbours in a spatial index."""
+
+from __future__ import annotations
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Memory, Value, Variable
+from tvm_vision_ops.ops.greedy import Problem
+
+from ..simd import Simd
+from .batch import Keeper
+from .boxes import Columns
+from .index import BoxIndex
+from .shortlist import Shortlist
+
+
+class Indexed:
+    """A candidate's handle is its place in the index."""
+
+    def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist, keeper: Keeper) -> None:
+        self.simd, self.problem, self.keeper = simd, problem, keeper
+        self.index = BoxIndex(simd, problem, shortlist, problem.iou_threshold)
+        self.handles = self.index.places
+        (self.struck,) = ir.scratch((self.index.blocks + simd.lanes, simd.mask_dtype))  # a bit each
+        self.struck.fill(0)
+
+    def decide_batch(self, order: Memory, rank: Variable) -> None:
+        simd = self.simd
+        places, ranks, candidates = (ir.local(simd.lanes, "int32") for _ in range(3))
+        size = ir.var(0)
+        with ir.while_((size < simd.lanes) & (rank < order.size)):
+            place = ir.let(order[rank])
+            places[size], ranks[size] = place, rank
+            size += ir.select(self.survive(place), 1, 0)
+            rank += 1
+        present = simd.first(size)
+        members = ir.let(ir.select(present, places.load(0, simd.lanes), 0))
+        batch, candidates[0] = self.index.items[members], self.index.candidates[members]
+        lanes, strikers = Columns.spill(batch), ir.var(0, "uint32")
+        for lane in self.keeper.decide(batch, lanes, ir.let(simd.bits(present)), candidates, ranks):
+            strikers.set(strikers | (1 << lane.astype("uint32")))
+        # This strikes better boxes too, and the strikers themselves, but they have had their turn.
+        for block, overlap in self.index.overlaps(batch, lanes, strikers, self.struck):
+            self.struck[block] |= simd.bits(overlap > self.problem.iou_threshold)
+
+    def survive(self, handles: Value) -> Value:
+        lanes, place = self.simd.lanes, handles.view("uint32")
+        word = self.struck[(place >> (lanes.bit_length() - 1)).astype(ir.INDEX)]
+        return ir.let((word.astype("uint32") >> (place & (lanes - 1))) & 1) == 0
+
+    def end_tier(self) -> None:
+        pass

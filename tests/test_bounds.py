@@ -1,0 +1,54 @@
+"""Inputs that end at a page which may not be read: a load past their end would crash."""
+
+import ctypes
+import mmap
+
+import inputs
+import numpy as np
+import reference
+from reference import assert_same
+
+import tvm_vision_ops as tvo
+
+f32 = np.float32
+
+
+def guarded(array, *, at_end):
+    pages = -(-array.nbytes // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), "uint8")
+    for page in (0, pages - 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
+    start = (pages - 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
+    placed = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    placed[...] = array
+    return placed
+
+
+def check(function, *args, **keywords):
+    for at_end in (True, False):
+        placed = [guarded(a, at_end=at_end) if isinstance(a, np.ndarray) else a for a in args]
+        assert_same(function(*placed, **keywords), function(*args, **keywords))
+
+
+def test_no_operator_reads_past_its_inputs(rng):
+    for n in (1, 15, 17, 1203, 11_111):
+        data, counts, indices = inputs.rows(rng, 2, n)
+        data[..., 2:][rng.random((2, n, 4)) < 0.1] = rng.choice([np.nan, np.inf, -np.inf])
+        boxes, scores = np.ascontiguousarray(data[..., 2:]), rng.random((2, 3, n), dtype=f32)
+        check(tvo.nms, boxes[0], scores[0, 0], 0.1)
+        check(tvo.batched_nms, boxes[0], scores[0, 0], data[0, :, 0].astype("int64"), 0.5)
+        check(tvo.all_class_nms, boxes, scores, 20, 0.5, 0.1)
+        check(tvo.combined_nms, boxes, scores.reshape(2, n, 3), 20, 50, 0.5, 0.1)
+        check(tvo.get_valid_counts, data, 0.5)
+        check(tvo.non_max_suppression, data, counts + np.int32([-2 * n, 5]), indices)
+        for axis in (0, 1):
+            check(tvo.cumsum, scores[0], axis)
+            check(tvo.cumsum, scores[0], axis, reverse=True)
+
+
+def test_a_scan_writes_no_further_than_out(rng):
+    for shape in ((3, 17), (1203, 5)):
+        x = rng.integers(9, size=shape)
+        for axis in (0, 1):
+            reference.assert_same(tvo.cumsum(x, axis, out=guarded(x, at_end=True)), x.cumsum(axis))

@@ -1,0 +1,98 @@
+"""A mistake gets an error that names the argument."""
+
+import numpy as np
+import pytest
+import tvm
+from interfaces import ARRAYS, GRAPH, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE, TE
+
+import tvm_vision_ops as tvo
+from tvm_vision_ops.ir import host
+
+
+def ones(*shape, dtype="float32"):
+    return np.ones(shape, dtype)
+
+
+BOXES, SCORES, DATA = ones(5, 4), ones(5), ones(2, 5, 6)
+CLASSIC = DATA, ones(2, dtype="int32"), ones(2, 5, dtype="int32")
+
+# (operator, arguments, keywords, what the message must name)
+MISTAKES = [
+    ("nms", (ones(5), SCORES, 0.5), {}, "boxes"),
+    ("nms", (ones(5, 5), SCORES, 0.5), {}, "boxes"),
+    ("nms", (ones(5, 4, dtype="int32"), SCORES, 0.5), {}, "boxes"),
+    ("nms", (BOXES, ones(6), 0.5), {}, "scores"),
+    ("nms", (BOXES, None, 0.5), {}, "scores"),
+    ("nms", (BOXES, SCORES, None), {}, "iou_threshold"),
+    ("nms", (BOXES, SCORES, "0.5"), {}, "iou_threshold"),
+    ("nms", (BOXES, SCORES, float("nan")), {}, "iou_threshold"),
+    ("nms", (BOXES, SCORES, ones(2)), {}, "iou_threshold"),
+    ("nms", (BOXES, SCORES, 0.5), {"max_output": 2.5}, "max_output"),
+    ("nms", (BOXES, SCORES, 0.5), {"max_output": -1}, "max_output"),
+    ("batched_nms", (BOXES, SCORES, ones(4, dtype="int64"), 0.5), {}, "class_ids"),
+    ("all_class_nms", (ones(1, 5, 4), ones(2, 3, 5)), {}, "scores"),
+    ("all_class_nms", (ones(1, 5, 4), ones(1, 3, 5)), {"output_format": "tf"}, "output_format"),
+    ("combined_nms", (ones(1, 5, 2, 4), ones(1, 5, 3), 9, 9, 0.5, 0.1), {}, "boxes"),
+    ("combined_nms", (ones(1, 5, 4), ones(1, 5, 3), 9, -1, 0.5, 0.1), {}, "max_total"),
+    ("get_valid_counts", (BOXES,), {}, "data"),
+    ("get_valid_counts", (DATA,), {"score_index": 6}, "score_index"),
+    ("get_valid_counts", (DATA,), {"score_index": -1}, "score_index"),
+    ("get_valid_counts", (DATA,), {"id_index": 6}, "id_index"),
+    ("non_max_suppression", CLASSIC, {"coord_start": 3}, "coord_start"),
+    ("non_max_suppression", (DATA, ones(3, dtype="int32"), CLASSIC[2]), {}, "valid_count"),
+    ("non_max_suppression", (DATA, ones(2), CLASSIC[2]), {}, "valid_count"),
+    ("non_max_suppression", (*CLASSIC[:2], ones(2, 4, dtype="int32")), {}, "indices"),
+    ("non_max_suppression", (*CLASSIC[:2], None), {}, "indices"),
+    ("cumsum", (BOXES, 2), {}, "axis"),
+    ("cumsum", (BOXES, 0.5), {}, "axis"),
+    ("cumsum", (BOXES,), {"dtype": "complex64"}, "dtype"),
+    ("cumprod", (BOXES,), {"dtype": "nonsense"}, "dtype"),
+]
+
+
+@pytest.mark.parametrize("api", [ARRAYS, STATIC_TE, STATIC_GRAPH], ids=str)
+def test_the_argument_is_named(api):
+    ARRAYS.nms(BOXES, SCORES, 0.5)  # once compiled, it is the kernel that notices a wrong extent
+    for name, args, keywords, culprit in MISTAKES:
+        with pytest.raises((TypeError, ValueError), match=culprit):
+            getattr(api, name)(*args, **keywords)
+
+
+@pytest.mark.parametrize("api", [TE, GRAPH], ids=str)
+def test_symbolic_extents_are_checked_at_run_time(api):
+    with pytest.raises(Exception, match="scores and boxes disagree"):
+        api.nms(BOXES, ones(6), np.float32(0.5), max_output=np.int64(3))
+    with pytest.raises(Exception, match="score_index 1 is not a column"):
+        api.get_valid_counts(ones(2, 5, 1), np.float32(0))
+
+
+def test_a_wrong_column_in_tvms_own_operator():
+    with pytest.raises(Exception, match="score_index"):
+        STATIC_ENABLED.get_valid_counts(DATA, 0.5, 0, 9)
+
+
+@pytest.mark.parametrize(
+    "out", [ones(5, 4, dtype="float64"), ones(20), np.broadcast_to(np.float32(0), (5, 4)), [0]]
+)
+def test_a_wrong_out(out):
+    with pytest.raises(ValueError, match="out must be"):
+        tvo.cumsum(BOXES, 0, out=out)
+
+
+def test_too_many_boxes_are_refused():
+    tensors = tvm.te.placeholder((2**30 + 1, 4)), tvm.te.placeholder((2**30 + 1,))
+    with pytest.raises(ValueError, match=r"more than 2\^30 boxes"):
+        tvo.te.nms(*tensors, 0.5, target="llvm")
+
+
+def test_te_needs_a_target_that_it_can_serve():
+    x = tvm.te.placeholder((5,))
+    with pytest.raises(ValueError, match="target"):
+        tvo.te.cumsum(x)
+    with pytest.raises(NotImplementedError, match="no schedule for opencl"):
+        tvo.te.cumsum(x, target="opencl")
+
+
+def test_the_other_tvms_interface_says_which_to_use():
+    with pytest.raises(AttributeError, match=f"use tvm_vision_ops.{host.GRAPH_LEVEL}"):
+        getattr(tvo, "relax" if host.HAS_RELAY else "relay")

@@ -1,0 +1,60 @@
+"""The builder's promises, on the patterns that TVM gets wrong without it."""
+
+import numpy as np
+import pytest
+import tvm
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import host
+
+
+def run(kernel, array):
+    buffer = host.buffer(array.shape, array.dtype.name, "x")
+    body = ir.record(lambda: kernel(ir.argument(buffer, "x")))
+    host.build([buffer], body, "kernel", tvm.target.Target("llvm"))(array)
+    return array.tolist()
+
+
+def test_a_condition_is_no_fact_once_its_memory_changes():
+    def kernel(x):
+        with ir.when(x[0] < 3):
+            x[0] = 7
+            with ir.when(x[0] < 3):
+                x[1] = -1
+            with ir.otherwise():
+                x[1] = ir.minimum(x[0], 5)
+
+    assert run(kernel, np.zeros(2, "int32")) == [7, 5]
+
+
+def test_let_and_loop_bounds_are_snapshots():
+    def kernel(x):
+        count = ir.var(3)
+        before, formula = ir.let(count), count + 0
+        for _ in ir.loop(count):
+            count += 1
+        x[0], x[1] = before, formula
+
+    assert run(kernel, np.zeros(2, "int64")) == [3, 6]
+
+
+def test_let_keeps_float_arithmetic_as_written():
+    def kernel(x):
+        x[0] = ir.let(x[0] + x[1]) - x[1]
+
+    assert run(kernel, np.float32([1, 1e9])) == [0, 1e9]
+
+
+def test_scratch_may_be_sized_by_the_data():
+    def kernel(x):
+        (squares,) = ir.scratch((x[0], "int64"))
+        for i in ir.loop(0, x[0], 2):
+            squares[i] = i * i
+        x[0] = squares[x[0] - 1]
+
+    assert run(kernel, np.int64([100_001])) == [10**10]
+
+
+def test_python_cannot_branch_on_a_value():
+    with pytest.raises(TypeError, match=r"ir\.when"):
+        bool(ir.constant(1) == 1)

@@ -1,0 +1,53 @@
+import inputs
+import numpy as np
+import pytest
+import reference
+import tvm
+from interfaces import ENABLED, STATIC_ENABLED, STATIC_GRAPH, STOCK, graph_module, run_module
+from reference import assert_same
+from tvm import relay
+
+import tvm_vision_ops as tvo
+
+f32 = np.float32
+
+
+@pytest.mark.parametrize(("enabled", "columns"), [(STATIC_ENABLED, 4), (ENABLED, 5)], ids=str)
+def test_regular_nms_equals_stock(enabled, columns, rng):
+    boxes = np.sort(inputs.integer_grid(rng, 2 * 90).reshape(2, 90, 2, 2), axis=2).reshape(2, 90, 4)
+    scores = rng.integers(9, size=(2, 90, columns)) / 8  # ties, and some on the threshold
+    for bar in (0.25, 1.0):
+        args = boxes.astype(f32), scores.astype(f32), 12, 45, 4, 0.5, bar
+        assert_same(enabled.regular_non_max_suppression(*args), STOCK.regular_non_max_suppression(*args))
+
+
+def test_a_new_node_also_reads_threshold_zero_as_no_nms(rng):
+    args = inputs.rows(rng, 1, 20)
+    options = {"iou_threshold": 0.0, "return_indices": False}
+    assert_same(STATIC_GRAPH.non_max_suppression(*args, **options), args[0])
+
+
+def test_prints_parses_and_survives_json():
+    module = graph_module(
+        lambda *x: tvo.relay.all_class_nms(*x, 5, 0.5, -np.inf, output_format="tensorflow"),
+        [((1, 9, 4), "float32"), ((1, 2, 9), "float32")],
+    )
+    module = relay.transform.InferType()(module)
+    tvm.ir.assert_structural_equal(relay.fromtext(module.astext()), module)
+    tvm.ir.assert_structural_equal(tvm.ir.load_json(tvm.ir.save_json(module)), module)
+
+
+@pytest.mark.parametrize("vm", [False, True])
+def test_a_pipeline_with_neighbours_and_constants(vm, rng):
+    data, _, _ = inputs.rows(rng, 2, 200)
+
+    def make(x):
+        ramp = relay.reshape(tvo.relay.cumsum(relay.const(np.zeros(6, f32))), (1, 1, 6))
+        count, rows, indices = relay.vision.get_valid_counts(x + ramp, 0.5)
+        kept, _ = tvo.relay.non_max_suppression(rows, count, indices, relay.const(30), 0.4)
+        return kept + relay.const(1)
+
+    with tvo.enable(), tvm.transform.PassContext(opt_level=3):
+        (kept,) = run_module(graph_module(make, [(data.shape, "float32")]), "llvm", vm=vm)(data)
+    count, rows, indices = reference.get_valid_counts(data, 0.5)
+    assert_same(kept, tvo.non_max_suppression(rows, count, indices, 30, 0.4)[0] + 1)
