@@ -67,7 +67,10 @@ def race(suite, options):
                 contender
                 for contender in contenders
                 if contender in OURS
-                or any(t and t < HOPELESS * fastest_peer(times, c)[0] for c, t in times[contender].items())
+                or any(
+                    t and t < HOPELESS * fastest_peer(times, c)[0]
+                    for c, t in times[contender].items()
+                )
             ]
     return {contender: cases for contender, cases in times.items() if cases}
 
@@ -85,7 +88,9 @@ def report(name, times):
 
     peers, ours = ([c for c in group if c in times] for group in (PEERS, OURS))
     ratios = {case: fastest_peer(times, case)[0] / t for case, t in times["arrays"].items() if t}
-    rows = [[c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers)] for c, r in ratios.items()]
+    rows = [
+        [c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers)] for c, r in ratios.items()
+    ]
     suite = SUITES[name]
     goals = f" Goals: {suite.mean_goal}x and {suite.least_goal}x." if suite.mean_goal else ""
     print(f"\n## {name}, in microseconds\n")

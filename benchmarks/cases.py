@@ -80,10 +80,19 @@ SUITES = {
         [
             *_nms_cases("1k", 0.5, 10, count=1_000, objects=20, canvas=640, sizes=(30, 200)),
             *_nms_cases(
-                "6k proposals", 0.7, 5, count=6_000, objects=100, canvas=1_000, sizes=(30, 400), jitter=0.12
+                "6k proposals",
+                0.7,
+                5,
+                count=6_000,
+                objects=100,
+                canvas=1_000,
+                sizes=(30, 400),
+                jitter=0.12,
             ),
             *_nms_cases("30k crowded", 0.5, 20, **_CROWD),
-            *_nms_cases("100k small", 0.5, 20, count=100_000, objects=20_000, canvas=8_000, sizes=(8, 32)),
+            *_nms_cases(
+                "100k small", 0.5, 20, count=100_000, objects=20_000, canvas=8_000, sizes=(8, 32)
+            ),
         ],
         "onnxruntime",
         mean_goal=8,
@@ -113,7 +122,13 @@ SUITES = {
     "valid-counts": Suite(
         [
             _valid_counts_case(batch, anchors, valid)
-            for batch, anchors in ((1, 2_000), (1, 25_000), (1, 120_000), (16, 8_732), (16, 120_000))
+            for batch, anchors in (
+                (1, 2_000),
+                (1, 25_000),
+                (1, 120_000),
+                (16, 8_732),
+                (16, 120_000),
+            )
             for valid in (0.02, 0.5)
         ],
         "numpy",

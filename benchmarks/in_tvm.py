@@ -15,7 +15,7 @@ TRIMMED = ("nms", "batched_nms", "all_class_nms")
 
 
 def compile_graph(make, arrays):
-    """Builds `make(*inputs)` for static shapes. Returns the call to time, and its results' reader."""
+    """Builds `make(*inputs)` for static shapes. Returns the call to time, and its reader."""
     return (_compile_relay if host.HAS_RELAY else _compile_relax)(make, arrays)
 
 
@@ -77,6 +77,9 @@ class Stock(OnnxStyle):
         run, read = compile_graph(lambda *inputs: operator(*inputs, *numbers), (boxes, scores))
         return run, lambda result: _trim(read(result))
 
+    def nms(self, boxes, scores, iou):
+        return self.batched_nms(boxes, scores, np.zeros(len(scores)), iou)
+
     def batched_nms(self, boxes, scores, class_ids, iou):
         data = np.column_stack([class_ids, scores, boxes]).astype("float32")[None]
         arrays = data, np.array([len(scores)], "int32"), np.arange(len(scores), dtype="int32")[None]
@@ -123,8 +126,12 @@ class _Compiled:
     def __getattr__(self, operator):
         def prepare(*args):
             arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
-            function = functools.partial(getattr(self.interface, operator), **_keywords(operator, args))
-            run, read = self.compile(lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays)
+            function = functools.partial(
+                getattr(self.interface, operator), **_keywords(operator, args)
+            )
+            run, read = self.compile(
+                lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays
+            )
             return run, (lambda result: _trim(read(result))) if operator in TRIMMED else read
 
         return prepare

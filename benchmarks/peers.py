@@ -1,14 +1,16 @@
 """The other libraries.
 
 Each method takes an operator's arguments, and returns the call to time and a function that turns
-its result into the operator's. Converting inputs and results is never timed.
+its result into the operator's. Unless a method says so, converting inputs and results is not timed.
 """
 
 import os
 
 import numpy as np
 
-THREADS = int(os.environ["TVM_NUM_THREADS"])
+
+def threads():
+    return int(os.environ["TVM_NUM_THREADS"])
 
 
 def best_first(indices, scores):
@@ -22,12 +24,22 @@ class OnnxStyle:
         raise NotImplementedError
 
     def nms(self, boxes, scores, iou):
-        return self.batched_nms(boxes, scores, np.zeros(len(scores), "int64"), iou)
+        run, rows = self.all_class_nms(boxes[None], scores[None, None], len(scores), iou, 0.0)
+        return run, lambda result: rows(result)[:, 2]
 
     def batched_nms(self, boxes, scores, class_ids, iou):
-        by_class = np.where(class_ids == np.arange(class_ids.max() + 1)[:, None], scores, 0)
-        run, rows = self.all_class_nms(boxes[None], by_class[None], len(scores), iou, 0.0)
-        return run, lambda result: best_first(rows(result)[:, 2], scores)
+        """ONNX has no class ids, so spreading the scores and ordering the result are timed too."""
+        by_class = np.zeros((1, class_ids.max() + 1, len(scores)), "float32")
+        places = np.arange(len(scores))
+        run, rows = self.all_class_nms(boxes[None], by_class, len(scores), iou, 0.0)
+
+        def whole():
+            by_class.fill(0)
+            by_class[0, class_ids, places] = scores
+            kept = rows(run())[:, 2]
+            return kept[np.argsort(-scores[kept])]
+
+        return whole, lambda kept: best_first(kept, scores)
 
     def combined_nms(self, boxes, scores, per_class, total, iou, threshold):
         by_class = np.ascontiguousarray(scores.transpose(0, 2, 1))
@@ -54,7 +66,7 @@ class OnnxRuntime(OnnxStyle):
             <int64[1] limit = {{{limit}}}, float[1] iou = {{{iou}}}, float[1] bar = {{{threshold}}}>
             {{ rows = NonMaxSuppression(boxes, scores, limit, iou, bar) }}""")
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = THREADS
+        options.intra_op_num_threads = threads()
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         feed = {"boxes": boxes, "scores": scores}
         return lambda: session.run(None, feed), lambda result: result[0]
@@ -70,11 +82,11 @@ class OpenVino(OnnxStyle):
         node = opset9.non_max_suppression(
             *inputs, *map(opset9.constant, numbers), sort_result_descending=False, output_type="i32"
         )
-        settings = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+        settings = {"INFERENCE_NUM_THREADS": threads(), "INFERENCE_PRECISION_HINT": "f32"}
         model = openvino.Model([node.output(0)], inputs)
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         for index, array in enumerate((boxes, scores)):
-            request.set_input_tensor(index, openvino.Tensor(array))
+            request.set_input_tensor(index, openvino.Tensor(array, shared_memory=True))
         # Called below its Python wrapper, which would add tens of microseconds.
         infer = super(openvino.InferRequest, request).infer
 
@@ -89,7 +101,7 @@ class Torch:
     def __init__(self):
         import torch
 
-        torch.set_num_threads(THREADS)
+        torch.set_num_threads(threads())
         self.torch = torch
 
     def _call(self, function, *args):

@@ -14,7 +14,9 @@ def _around(centres, sizes):
 def clustered(rng, n):
     owner = rng.integers(n // 12 + 1, size=n)
     centres, sizes = rng.uniform(0, 30 * n**0.5, (n, 2))[owner], rng.uniform(10, 90, (n, 2))[owner]
-    return _around(centres + sizes * rng.normal(0, 0.1, (n, 2)), sizes * rng.uniform(0.8, 1.2, (n, 2)))
+    return _around(
+        centres + sizes * rng.normal(0, 0.1, (n, 2)), sizes * rng.uniform(0.8, 1.2, (n, 2))
+    )
 
 
 def integer_grid(rng, n):
@@ -35,7 +37,12 @@ def mixed_sizes(rng, n):
 
 def with_outliers(rng, n):
     boxes = clustered(rng, n)
-    strays = [[-1e9, -1e9, 1e9, 1e9], [1e12, 1e12, 1.1e12, 1.1e12], [0, 0, 1e5, 3], [-900, -900, 900, 900]]
+    strays = [
+        [-1e9, -1e9, 1e9, 1e9],
+        [1e12, 1e12, 1.1e12, 1.1e12],
+        [0, 0, 1e5, 3],
+        [-900, -900, 900, 900],
+    ]
     boxes[rng.integers(n, size=4)] = strays
     return boxes
 
@@ -99,6 +106,9 @@ def sizes_for(interface):
 def rows(rng, batch, n, classes=3, arrange=clustered):
     """TVM's (class, score, corners) rows, with a full valid count and plain indices."""
     data = np.empty((batch, n, 6), "float32")
-    data[..., 0], data[..., 1] = rng.integers(classes, size=(batch, n)), rng.uniform(0.01, 1, (batch, n))
+    data[..., 0], data[..., 1] = (
+        rng.integers(classes, size=(batch, n)),
+        rng.uniform(0.01, 1, (batch, n)),
+    )
     data[..., 2:] = [arrange(rng, n) for _ in range(batch)]
     return data, np.full(batch, n, "int32"), np.tile(np.arange(n, dtype="int32"), (batch, 1))

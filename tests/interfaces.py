@@ -30,7 +30,9 @@ def build_te(make, types, target):
 
     used = [tensor for tensor in inputs if is_read(tensor)]
     function = tvm.te.create_prim_func([*used, *outputs]).with_attr("global_symbol", "run")
-    module = (tvm.build if host.HAS_RELAY else host.tir.build)(tvm.IRModule({"run": function}), target=tvm.target.Target(target))
+    module = (tvm.build if host.HAS_RELAY else host.tir.build)(
+        tvm.IRModule({"run": function}), target=tvm.target.Target(target)
+    )
     if target == "c":
         with tempfile.TemporaryDirectory() as folder:
             library = str(Path(folder, "kernel.so"))
@@ -112,7 +114,9 @@ def run_module(module, target, *, vm=True):
 
     def run(*arrays):
         results = main(*map(host.tensor_array, arrays))
-        return [r.numpy() for r in ([results] if isinstance(results, host.TensorArray) else results)]
+        return [
+            r.numpy() for r in ([results] if isinstance(results, host.TensorArray) else results)
+        ]
 
     return run
 
@@ -170,7 +174,9 @@ class Interface:
 
     def padded(self, name, *args, **kwargs):
         given = dict(enumerate(args)) | kwargs
-        inputs = {k: np.asarray(v) for k, v in given.items() if isinstance(v, (np.ndarray, np.generic))}
+        inputs = {
+            k: np.asarray(v) for k, v in given.items() if isinstance(v, (np.ndarray, np.generic))
+        }
         types = tuple((self.shape(name, array), array.dtype.name) for array in inputs.values())
 
         def make(*tensors):
@@ -209,5 +215,6 @@ STOCK = Interface("stock", TvmOps(), build_stock, "llvm", static=True)
 
 DEFINITION = Interface("definition", tvo.te, build_te, "c")
 KERNELS = [ARRAYS, Interface("plain-llvm", tvo.te, build_te, "llvm"), DEFINITION]
-if "avx2" in tvm.target.codegen.llvm_get_cpu_features(host_target()):
+# AVX2 gets the same TIR as plain LLVM, so once is enough, on the TVM that compiles it faster.
+if not host.HAS_RELAY and "avx2" in tvm.target.codegen.llvm_get_cpu_features(host_target()):
     KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))

@@ -42,8 +42,13 @@ def batched_nms(boxes, scores, class_ids, iou, threshold=None, limit=2**40):
 
 def combined_nms(boxes, scores, per_class, total, iou, threshold):
     batch, size, classes = scores.shape
-    boxes = np.broadcast_to(boxes if boxes.ndim == 4 else boxes[:, :, None], (batch, size, classes, 4))
-    out_boxes, out_scores = np.zeros((batch, total, 4), boxes.dtype), np.zeros((batch, total), scores.dtype)
+    boxes = np.broadcast_to(
+        boxes if boxes.ndim == 4 else boxes[:, :, None], (batch, size, classes, 4)
+    )
+    out_boxes, out_scores = (
+        np.zeros((batch, total, 4), boxes.dtype),
+        np.zeros((batch, total), scores.dtype),
+    )
     out_classes, counts = np.zeros((batch, total), "float32"), np.zeros(batch, "int32")
     for b in range(batch):
         found = [
@@ -52,7 +57,11 @@ def combined_nms(boxes, scores, per_class, total, iou, threshold):
             for i in nms(boxes[b, :, c], scores[b, :, c], iou, threshold, per_class)
         ]
         for slot, (score, c, i) in enumerate(sorted(found)[:total]):
-            out_boxes[b, slot], out_scores[b, slot], out_classes[b, slot] = boxes[b, i, c], -score, c
+            out_boxes[b, slot], out_scores[b, slot], out_classes[b, slot] = (
+                boxes[b, i, c],
+                -score,
+                c,
+            )
             counts[b] += 1
     return out_boxes, out_scores, out_classes, counts
 
@@ -87,6 +96,8 @@ def get_valid_counts(data, threshold, id_index=0, score_index=1):
 
 def assert_same(actual, expected, note=""):
     """Equal in values, shapes and dtypes."""
-    pairs = zip(actual, expected, strict=True) if isinstance(expected, tuple) else [(actual, expected)]
+    pairs = (
+        zip(actual, expected, strict=True) if isinstance(expected, tuple) else [(actual, expected)]
+    )
     for got, wanted in pairs:
         np.testing.assert_array_equal(got, wanted, err_msg=str(note), strict=True)

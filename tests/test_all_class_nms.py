@@ -15,7 +15,9 @@ def test_equals_onnxruntime(kernels, rng):
         numbers = i64(rng.choice([-1, 1, 20, 100, n])), f32(rng.choice(inputs.THRESHOLDS))
         bar = f32(rng.choice([-5, 0, 0.5, 0.97]))
         expected = reference.all_class_nms(boxes, scores, *numbers, bar)
-        assert_same(kernels.all_class_nms(boxes, scores, *numbers, bar), expected, (n, numbers, bar))
+        assert_same(
+            kernels.all_class_nms(boxes, scores, *numbers, bar), expected, (n, numbers, bar)
+        )
 
 
 def test_centre_format_equals_onnxruntime(api, rng):
@@ -38,12 +40,16 @@ def test_tvms_operator_equals_stock(enabled, output_format, rng):
     args = head(rng)
     # Stock Relax ignores a limit that is not a constant, so it gets one that does not bind.
     args = (*args[:2], i64(300), *args[3:])
-    assert_same(enabled.all_class_nms(*args, output_format), STOCK.all_class_nms(*args, output_format))
+    assert_same(
+        enabled.all_class_nms(*args, output_format), STOCK.all_class_nms(*args, output_format)
+    )
 
 
 def test_tensorflow_format(api, rng):
     boxes, scores, *numbers = head(rng)
-    pairs, kept_scores, counts = api.all_class_nms(boxes, scores, *numbers, output_format="tensorflow")
+    pairs, kept_scores, counts = api.all_class_nms(
+        boxes, scores, *numbers, output_format="tensorflow"
+    )
     rows = reference.all_class_nms(boxes, scores, *numbers)
     assert pairs.shape == (2, 1200, 2)
     for image, count in enumerate(counts):

@@ -48,7 +48,17 @@ def read_only(array):
         lambda a: a.view(np.memmap),
         np.ndarray.tolist,
     ],
-    ids=["read-only", "fortran", "strided", "reversed", "offset", "unaligned", "swapped", "subclass", "list"],
+    ids=[
+        "read-only",
+        "fortran",
+        "strided",
+        "reversed",
+        "offset",
+        "unaligned",
+        "swapped",
+        "subclass",
+        "list",
+    ],
 )
 def test_awkward_arrays_just_work(disguise, scene):
     boxes, scores, kept = scene

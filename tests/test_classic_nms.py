@@ -58,7 +58,10 @@ def test_indices(api, rng):
         for image, count in enumerate(counts):
             kept, _, _ = expected_rows(data[image, :count], limit, iou, top_k)
             assert total[image].tolist() == [len(kept)]
-            assert out[image].tolist() == [*indices[image, kept], *[-1] * (data.shape[1] - len(kept))]
+            assert out[image].tolist() == [
+                *indices[image, kept],
+                *[-1] * (data.shape[1] - len(kept)),
+            ]
 
 
 def test_soft(kernels, rng):
@@ -67,7 +70,14 @@ def test_soft(kernels, rng):
             data[..., 1] = rng.random(data.shape[:2])
         sigma, bar = f32(rng.choice([0.1, 0.5])), f32(rng.choice([0.05, 0.3]))
         out, chosen, total = kernels.non_max_suppression(
-            data, counts, indices, limit, iou, top_k=top_k, soft_nms_sigma=sigma, score_threshold=bar
+            data,
+            counts,
+            indices,
+            limit,
+            iou,
+            top_k=top_k,
+            soft_nms_sigma=sigma,
+            score_threshold=bar,
         )
         for image, count in enumerate(counts):
             kept, _, scores = expected_rows(data[image, :count], limit, iou, top_k, sigma, bar)
@@ -107,13 +117,18 @@ def test_tvms_operator_equals_stock(options, rng):
 def test_soft_equals_stock(options, rng):
     args = inputs.rows(rng, 2, 500)
     options = {"soft_nms_sigma": 0.4, "score_threshold": 0.1, "iou_threshold": 0.7, **options}
-    assert_same(STATIC_ENABLED.non_max_suppression(*args, **options), STOCK.non_max_suppression(*args, **options))
+    assert_same(
+        STATIC_ENABLED.non_max_suppression(*args, **options),
+        STOCK.non_max_suppression(*args, **options),
+    )
 
 
 def test_valid_count_is_clamped(rng):
     data, _, indices = inputs.rows(rng, 4, 50)
     wild, tame = np.array([-5, -(2**62), 51, 2**62]), np.array([0, 0, 50, 50])
-    assert_same(tvo.non_max_suppression(data, wild, indices), tvo.non_max_suppression(data, tame, indices))
+    assert_same(
+        tvo.non_max_suppression(data, wild, indices), tvo.non_max_suppression(data, tame, indices)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
@@ -121,4 +136,6 @@ def test_other_precisions(dtype, rng):
     data, *rest = inputs.rows(rng, 1, 600, arrange=inputs.integer_grid)
     data = data.astype("float16")
     expected = ARRAYS.non_max_suppression(data.astype(f32), *rest, **ROWS)
-    assert_same(ARRAYS.non_max_suppression(data.astype(dtype), *rest, **ROWS), expected.astype(dtype))
+    assert_same(
+        ARRAYS.non_max_suppression(data.astype(dtype), *rest, **ROWS), expected.astype(dtype)
+    )

@@ -13,9 +13,16 @@ f32, i64 = np.float32, np.int64
 def test_equals_onnxruntime_merged(kernels, rng):
     for n in inputs.sizes_for(kernels) * 2:
         batch, classes = rng.choice([1, 2, 7]), rng.choice([1, 3, 20])
-        batch, classes = (min(batch, 2), min(classes, 3)) if str(kernels) == "definition" else (batch, classes)
+        batch, classes = (
+            (min(batch, 2), min(classes, 3)) if str(kernels) == "definition" else (batch, classes)
+        )
         boxes, scores = inputs.boxes(rng, n, batch), inputs.scores(rng, batch, n, classes)
-        args = i64(rng.choice([1, 10, 500])), 60, f32(rng.choice(inputs.THRESHOLDS)), f32(rng.choice([-5, 0.5, 0.99]))
+        args = (
+            i64(rng.choice([1, 10, 500])),
+            60,
+            f32(rng.choice(inputs.THRESHOLDS)),
+            f32(rng.choice([-5, 0.5, 0.99])),
+        )
         expected = reference.combined_nms(boxes, scores, *args)
         assert_same(kernels.combined_nms(boxes, scores, *args), expected, (n, classes, args))
 

@@ -1,4 +1,4 @@
-"""Inputs that have hurt users of other implementations, through every interface that can say them."""
+"""Inputs that have hurt users of other implementations, through every interface."""
 
 import numpy as np
 import pytest
@@ -45,21 +45,29 @@ def all_class_nms(api, boxes, scores, limit, iou, bar):
 
 
 def combined_nms(api, boxes, scores, limit, iou, bar):
-    kept, kept_scores, _, count = api.combined_nms(boxes[None], scores[None, :, None], limit, 60, iou, bar)
+    kept, kept_scores, _, count = api.combined_nms(
+        boxes[None], scores[None, :, None], limit, 60, iou, bar
+    )
     pairs = zip(kept[0, : count[0]], kept_scores[0], strict=False)
     return [np.flatnonzero((boxes == box).all(1) & (scores == score))[0] for box, score in pairs]
 
 
 def classic_nms(api, boxes, scores, limit, iou, bar):
     data = np.column_stack([np.zeros_like(scores), scores, boxes])[None]
-    count, data, indices = api.get_valid_counts(data, float(bar or -9) if api is STATIC_ENABLED else f32(bar or -9))
+    count, data, indices = api.get_valid_counts(
+        data, float(bar or -9) if api is STATIC_ENABLED else f32(bar or -9)
+    )
     if api is STATIC_ENABLED and not host.HAS_RELAY:  # Relax's has 32-bit attributes for these
         limit, iou = int(min(limit, 2**31 - 1)), float(iou)
     kept, count = api.non_max_suppression(data, count, indices, limit, iou)
     return kept[0, : count[0, 0]]
 
 
-ROUTES = [(api, form) for api in PUBLIC for form in (nms, batched_nms, all_class_nms, combined_nms, classic_nms)]
+ROUTES = [
+    (api, form)
+    for api in PUBLIC
+    for form in (nms, batched_nms, all_class_nms, combined_nms, classic_nms)
+]
 ROUTES += [(ENABLED, all_class_nms), (STATIC_ENABLED, classic_nms)]
 
 
@@ -89,7 +97,12 @@ def test_invalid_to_bottom_keeps_a_box_with_negative_x(api):
     data = f32([[[-5, 0, -4, 1, 0.7], [*A, 0.9], [*A, 0.8]]])
     columns = {"coord_start": 0, "score_index": 4, "id_index": -1}
     out = api.non_max_suppression(
-        data, np.int32([3]), np.int32([[0, 1, 2]]), return_indices=False, invalid_to_bottom=True, **columns
+        data,
+        np.int32([3]),
+        np.int32([[0, 1, 2]]),
+        return_indices=False,
+        invalid_to_bottom=True,
+        **columns,
     )
     assert out[0].tolist() == [data[0, 1].tolist(), data[0, 0].tolist(), [-1] * 5]
 

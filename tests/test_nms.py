@@ -31,11 +31,17 @@ def test_batched_equals_onnxruntime_by_class(kernels, rng):
         boxes, scores = inputs.boxes(rng, n), inputs.scores(rng, n)
         # These ids differ only in bits that a float or an int32 would lose.
         class_ids = rng.integers(-1, rng.choice([1, 4, 80]), n) * rng.choice([1, 2**32]) + 2**60
-        iou, bar, limit = rng.choice(inputs.THRESHOLDS), rng.choice([-9, 0, 0.5]), rng.choice([60, n])
+        iou, bar, limit = (
+            rng.choice(inputs.THRESHOLDS),
+            rng.choice([-9, 0, 0.5]),
+            rng.choice([60, n]),
+        )
         kept = kernels.batched_nms(
             boxes, scores, class_ids, f32(iou), score_threshold=f32(bar), max_output=i64(limit)
         )
-        assert_same(kept, reference.batched_nms(boxes, scores, class_ids, iou, bar, limit), (n, iou))
+        assert_same(
+            kept, reference.batched_nms(boxes, scores, class_ids, iou, bar, limit), (n, iou)
+        )
 
 
 def test_float_class_ids_treat_both_zeros_alike(rng):
@@ -94,7 +100,9 @@ def test_a_limit_that_the_first_shortlists_cannot_fill(rng):
     boxes, scores = inputs.identical(rng, 50_000).astype(f32), rng.random(50_000, dtype=f32)
     worst = np.argsort(scores)[:40]
     boxes[worst] += np.arange(1, 41, dtype=f32)[:, None] * 100
-    assert_same(tvo.nms(boxes, scores, 0.5, max_output=30), reference.nms(boxes, scores, 0.5, None, 30))
+    assert_same(
+        tvo.nms(boxes, scores, 0.5, max_output=30), reference.nms(boxes, scores, 0.5, None, 30)
+    )
 
 
 def test_a_million_boxes(rng):

@@ -90,17 +90,22 @@ def test_blocks_nest_and_survive_errors(lowered):
 
 
 def test_what_has_no_kernel_here_goes_to_stock(lowered):
-    module = graph_module(lambda x: stock_ops().cumsum(x, 0, "bool", False), [((3,), "bool")])
+    zero = const(0, I32) if host.HAS_RELAY else 0
+    module = graph_module(
+        lambda x: stock_ops().vision.get_valid_counts(x, zero), [((1, 2, 2), I32)]
+    )
     with tvo.enable():
-        (result,) = run_module(module, "llvm")(np.array([False, True, False]))
-    assert result.tolist() == [False, True, True] and not lowered
+        count, _, indices = run_module(module, "llvm")(np.int32([[[1, 0], [1, 5]]]))
+    assert count == 1 and indices.tolist() == [[1, -1]] and not lowered
 
 
 def test_an_exported_library_needs_only_tvms_runtime(tmp_path):
     boxes, scores = tvm.te.placeholder((1, 2, 4)), tvm.te.placeholder((1, 2, 2))
     results = tvo.te.all_class_nms(boxes, scores, 1, 0.5, target="llvm")
     function = tvm.te.create_prim_func([boxes, scores, *results]).with_attr("global_symbol", "run")
-    module = (tvm.build if host.HAS_RELAY else host.tir.build)(tvm.IRModule({"run": function}), target="llvm")
+    module = (tvm.build if host.HAS_RELAY else host.tir.build)(
+        tvm.IRModule({"run": function}), target="llvm"
+    )
     module.export_library(str(tmp_path / "nms.so"))
     program = f"""
 import sys, numpy as np, tvm
@@ -111,5 +116,7 @@ tvm.runtime.load_module(sys.argv[1])["run"](*inputs, rows, count)
 assert tvm.get_global_func("target.build.llvm", True) is None
 print(rows.numpy().tolist())"""
     command = [sys.executable, "-c", program, tmp_path / "nms.so"]
-    output = subprocess.check_output(command, env=os.environ | {"TVM_USE_RUNTIME_LIB": "1"}, text=True)
+    output = subprocess.check_output(
+        command, env=os.environ | {"TVM_USE_RUNTIME_LIB": "1"}, text=True
+    )
     assert output.strip() == "[[0, 0, 0], [0, 1, 1]]"

@@ -28,7 +28,9 @@ def classic_pipeline():
 def check_classic_pipeline(module, rng):
     data, _, _ = inputs.rows(rng, 2, 200)
     count, rows, indices = reference.get_valid_counts(data * 2, 0.5)
-    assert_same(run_module(module, host_target())(data), tvo.non_max_suppression(rows, count, indices))
+    assert_same(
+        run_module(module, host_target())(data), tvo.non_max_suppression(rows, count, indices)
+    )
 
 
 def test_dispatch_alone_then_fusion(rng):
@@ -43,7 +45,9 @@ def test_legalising_before_the_build_does_not_bypass_the_plugin():
     with tvo.enable():
         assert kernels_in(relax.transform.LegalizeOps()(classic_pipeline())) == ["add"]
         with host_target():
-            assert "tvo_non_max_suppression" in kernels_in(relax.transform.LegalizeOps()(classic_pipeline()))
+            assert "tvo_non_max_suppression" in kernels_in(
+                relax.transform.LegalizeOps()(classic_pipeline())
+            )
 
 
 def test_a_target_without_schedules_keeps_tvms_operators():
@@ -77,8 +81,13 @@ def test_a_trimmed_result_feeds_other_operators(bar, rng):
 
 def test_te_operators_work_in_emit_te(rng):
     def make(*tensors):
-        return relax.BlockBuilder.current().call_te(tvo.te.combined_nms, *tensors, 9, 20, 0.5, 0.1, target="llvm")
+        return relax.BlockBuilder.current().call_te(
+            tvo.te.combined_nms, *tensors, 9, 20, 0.5, 0.1, target="llvm"
+        )
 
-    boxes, scores = inputs.clustered(rng, 2000).astype(f32)[None], rng.random((1, 2000, 3), dtype=f32)
+    boxes, scores = (
+        inputs.clustered(rng, 2000).astype(f32)[None],
+        rng.random((1, 2000, 3), dtype=f32),
+    )
     run = run_module(graph_module(make, [(a.shape, "float32") for a in (boxes, scores)]), "llvm")
     assert_same(run(boxes, scores), reference.combined_nms(boxes, scores, 9, 20, 0.5, 0.1))

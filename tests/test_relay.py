@@ -18,7 +18,9 @@ def test_regular_nms_equals_stock(enabled, columns, rng):
     scores = rng.integers(9, size=(2, 90, columns)) / 8  # ties, and some on the threshold
     for bar in (0.25, 1.0):
         args = boxes.astype(f32), scores.astype(f32), 12, 45, 4, 0.5, bar
-        assert_same(enabled.regular_non_max_suppression(*args), STOCK.regular_non_max_suppression(*args))
+        assert_same(
+            enabled.regular_non_max_suppression(*args), STOCK.regular_non_max_suppression(*args)
+        )
 
 
 def test_a_new_node_also_reads_threshold_zero_as_no_nms(rng):

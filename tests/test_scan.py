@@ -29,18 +29,30 @@ def expected(name, x, axis, dtype=None, exclusive=False, reverse=False):
 def test_integers_equal_numpy(kernels, name, options, axis, rng):
     for shape in SHAPES:
         x = rng.integers(-(2**31), 2**31, shape, dtype="int32") | 1
-        assert_same(getattr(kernels, name)(x, axis, **options), expected(name, x, axis, **options), shape)
+        assert_same(
+            getattr(kernels, name)(x, axis, **options), expected(name, x, axis, **options), shape
+        )
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
 def test_each_interface_and_axis(api, axis, rng):
-    x, options = rng.integers(99, size=(3, 4_000, 5)), {"exclusive": axis == 0, "reverse": axis == 1}
+    x, options = (
+        rng.integers(99, size=(3, 4_000, 5)),
+        {"exclusive": axis == 0, "reverse": axis == 1},
+    )
     assert_same(api.cumsum(x, axis, **options), expected("cumsum", x, axis, **options))
 
 
 @pytest.mark.parametrize(
     ("given", "dtype"),
-    [("bool", None), ("int8", "int8"), ("uint16", None), ("int64", "int16"), ("int16", "float64"), ("float32", "int32")],
+    [
+        ("bool", None),
+        ("int8", "int8"),
+        ("uint16", None),
+        ("int64", "int16"),
+        ("int16", "float64"),
+        ("float32", "int32"),
+    ],
 )
 def test_dtypes_follow_numpy(given, dtype, rng):
     x = (rng.integers(100, size=(40, 50)) * (rng.random((40, 50)) < 0.7) * 1.25).astype(given)
@@ -53,9 +65,13 @@ def test_dtypes_follow_numpy(given, dtype, rng):
 @pytest.mark.parametrize("name", ["cumsum", "cumprod"])
 def test_floats_are_as_close_as_numpys(name, dtype, axis, rng):
     for shape in [(50, 50), (1, 70_001), (9_001, 5), (300, 300)]:
-        x = (rng.normal(0.1, 1, shape) if name == "cumsum" else np.exp(rng.normal(0, 0.003, shape))).astype(dtype)
+        x = (
+            rng.normal(0.1, 1, shape) if name == "cumsum" else np.exp(rng.normal(0, 0.003, shape))
+        ).astype(dtype)
         exact = expected(name, x, axis, "longdouble")
-        ours, numpys = (abs(y - exact) for y in (getattr(tvo, name)(x, axis), expected(name, x, axis)))
+        ours, numpys = (
+            abs(y - exact) for y in (getattr(tvo, name)(x, axis), expected(name, x, axis))
+        )
         if dtype == "float64":  # no wider type to run in, so only the bound on rounding holds
             assert (ours <= x.shape[axis] * 2.0**-52 * expected(name, abs(x), axis)).all()
         else:
@@ -77,7 +93,9 @@ def test_floats_do_not_depend_on_the_thread_count(name, axis, rng):
 
 @pytest.mark.parametrize("length", [40, 70_001])
 @pytest.mark.parametrize(
-    "start", [[0, 1e200, 1e200], [1e-300, 1e200, 1e200], [1e300, 1e-200, 1e-200], [1e200, 1e200, 1e-300]], ids=str
+    "start",
+    [[0, 1e200, 1e200], [1e-300, 1e200, 1e200], [1e300, 1e-200, 1e-200], [1e200, 1e200, 1e-300]],
+    ids=str,
 )
 def test_products_overflow_only_where_numpys_do(kernels, start, length):
     for gap in (1, length // 3):
@@ -99,7 +117,12 @@ def test_a_scalar():
 @pytest.mark.parametrize("name", ["cumsum", "cumprod"])
 @pytest.mark.parametrize(
     ("enabled", "options"),
-    [(STATIC_ENABLED, {"exclusive": False}), (ENABLED, {"axis": 0, "exclusive": True}), (ENABLED, {"axis": -1, "dtype": "int32", "exclusive": False})],
+    [
+        (STATIC_ENABLED, {"exclusive": False}),
+        (ENABLED, {"exclusive": True}),
+        (ENABLED, {"axis": 0, "exclusive": True}),
+        (ENABLED, {"axis": -1, "dtype": "int32", "exclusive": False}),
+    ],
     ids=str,
 )
 def test_tvms_operator_keeps_its_dtype_rule(enabled, name, options, rng):

@@ -7,7 +7,18 @@ from reference import assert_same
 import tvm_vision_ops as tvo
 
 # Either side of a vector and a chunk, then enough for threads, and for several rounds.
-SHAPES = [(0, 5), (2, 0), (1, 1), (3, 15), (1, 16), (2, 17), (1, 512), (2, 513), (1, 30_001), (50, 3_000)]
+SHAPES = [
+    (0, 5),
+    (2, 0),
+    (1, 1),
+    (3, 15),
+    (1, 16),
+    (2, 17),
+    (1, 512),
+    (2, 513),
+    (1, 30_001),
+    (50, 3_000),
+]
 
 
 def rows(rng, *shape, dtype="float32"):
@@ -20,14 +31,19 @@ def test_equals_numpy(kernels, rng):
     for shape in SHAPES:
         for threshold in np.float32([-np.inf, 0, 2, np.inf]):
             data = rows(rng, *shape, 6)
-            assert_same(kernels.get_valid_counts(data, threshold), reference.get_valid_counts(data, threshold))
+            assert_same(
+                kernels.get_valid_counts(data, threshold),
+                reference.get_valid_counts(data, threshold),
+            )
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_each_interface_and_precision(api, dtype, rng):
     data = rows(rng, 2, 9_000, 5, dtype=dtype)
     data[0, :9, 4] = 0.3  # in float16, just above the threshold
-    assert_same(api.get_valid_counts(data, 0.3, -1, 4), reference.get_valid_counts(data, 0.3, -1, 4))
+    assert_same(
+        api.get_valid_counts(data, 0.3, -1, 4), reference.get_valid_counts(data, 0.3, -1, 4)
+    )
 
 
 @pytest.mark.parametrize("columns", [1, 2, 8, 9, 85])

@@ -1,4 +1,4 @@
-"""What the Relay and Relax interfaces share: how a call sits in a graph, and when to take one over."""
+"""What Relay and Relax share: how a call sits in a graph, and when to take over one of TVM's."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ OPERATORS: dict[str, type[Operator]] = {
 
 
 def encode(call: Call, expr_type: type) -> tuple[str, str, list[Any]]:
-    """A call as a graph node: its op's name, its attributes and constants as text, and its inputs."""
+    """A call as a node: its op's name, its attributes and constants as text, and its inputs."""
     operator, given = call
     args = operator.with_constants(given, expr_type)
     constants = {
@@ -71,7 +71,8 @@ def override(undo: ExitStack, name: str, attribute: str, wrap: Callable[[Any], A
 
     def assign(value: Any) -> None:
         op.reset_attr(attribute)
-        op.set_attr(attribute, value, 10)
+        if value is not None:
+            op.set_attr(attribute, value, 10)
 
     original = op.get_attr(attribute)
     assign(wrap(original))

@@ -59,7 +59,9 @@ class Simd:
             if ir.as_value(array.stride).static == 1:
                 vector.set(llvm.masked_load(array, index, inside))
             else:
-                vector.set(array[ir.let(ir.select(inside, _lane_ids(lanes), 0)) + ir.as_value(index)])
+                vector.set(
+                    array[ir.let(ir.select(inside, _lane_ids(lanes), 0)) + ir.as_value(index)]
+                )
         return vector
 
     def store(self, array: Memory, index: Index, count: Index, vector: Value) -> None:
@@ -120,7 +122,9 @@ def reduce(combine: Combine, vector: Value) -> Value:
 def shift_up(vector: Value, distance: int, filler: Value) -> Value:
     """Lane i takes lane i - distance; the lanes left empty come from `filler`."""
     lanes = vector.lanes
-    return ir.shuffle([filler.broadcast(lanes), vector], range(lanes - distance, 2 * lanes - distance))
+    return ir.shuffle(
+        [filler.broadcast(lanes), vector], range(lanes - distance, 2 * lanes - distance)
+    )
 
 
 def prefix(combine: Combine, vector: Value) -> Value:

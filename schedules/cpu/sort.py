@@ -112,7 +112,9 @@ def _network_sort(
     Leaves the result in the second row, and says whether those bits were enough.
     """
     lanes, position_bits = simd.lanes, ir.let(bit_length(count - 1))
-    dropped = ir.let(ir.maximum(bits + position_bits - 32, 0).astype(f"uint{ir.bits_of(keys.dtype)}"))
+    dropped = ir.let(
+        ir.maximum(bits + position_bits - 32, 0).astype(f"uint{ir.bits_of(keys.dtype)}")
+    )
     shift, words = ir.let(position_bits.astype("uint32")), ir.local(NETWORK_MOST, "uint32")
     for start in ir.loop(0, count, lanes):
         leading = (distance(keys.load((0, start), lanes)) >> dropped).astype("uint32")

@@ -28,7 +28,9 @@ def as_numpy(name: str, array: Any) -> Array:
         if _library(array) == "torch":
             view: Array = (array.detach() if array.requires_grad else array).numpy()
             return view
-        return np.from_dlpack(array)
+        view = np.from_dlpack(array)
+        # TVM 0.19's DLPack is too old to say that an array is writable.
+        return _writable(view) if isinstance(array, host.TensorArray) else view
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(f"{name} must be a numeric array on the CPU: {error}") from error
 
@@ -37,9 +39,11 @@ def for_reading(array: Array) -> Array:
     """`array` as a kernel can read it. Copies only what is strided, unaligned or byte-swapped."""
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    if array.flags.writeable:
-        return array
     # TVM refuses read-only arrays, though no kernel writes to its inputs.
+    return array if array.flags.writeable else _writable(array)
+
+
+def _writable(array: Array) -> Array:
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 

@@ -30,6 +30,7 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """Runs `operator`. The kernel checks the extents, so that a good call spends nothing on it."""
     signature: list[Any] = [operator]
     args: list[Any] = []
+    passed: list[Any] = []
     for operand, arg in zip(operator.operands, given):  # noqa: B905 (strict= is slow)
         if arg is None and operand.optional:
             signature.append(None)
@@ -39,8 +40,11 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
             if not (arg.flags.carray and arg.dtype.isnative):
                 arg = interop.for_reading(arg)
             signature += arg.dtype, arg.ndim, operand.compiles_per_width and arg.shape[-1:]
+            passed.append(arg if arg.size else host.empty(arg))
         else:
-            arg = operand.constant(_number(operand.name, arg) if hasattr(arg, "shape") else arg)
+            is_array = type(arg) not in (float, int) and hasattr(arg, "shape")
+            arg = operand.constant(_number(operand.name, arg) if is_array else arg)
+            passed.append(arg)
         args.append(arg)
 
     key = tuple(signature)
@@ -51,8 +55,9 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
             results = list(map(outputs.allocate, shapes, dtypes))
         else:
             results = [_destination(out, args, shapes, dtypes)]
-        arrays = [arg for arg in args if arg is not None] + results
-        function(*[a if type(a) is not np.ndarray or a.size else host.empty(a) for a in arrays])
+        for result in results:
+            passed.append(result if result.size else host.empty(result))
+        function(*passed)
     except Exception:
         operator.check(_specs(args))  # says it better, if the arguments are to blame
         raise

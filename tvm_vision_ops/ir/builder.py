@@ -9,14 +9,14 @@ for i in ir.loop(n):
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar, copy_context
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from . import host
-from .host import Buffer, Stmt, tir
-from .value import INDEX, Index, Operand, Value, as_value, ceil_div
+from .host import Buffer, Expr, Stmt, tir
+from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 Wrapper = Callable[[Stmt], Stmt]
 
@@ -43,21 +43,16 @@ class _Opening:
 
 # The entries of each open block, innermost last.
 _blocks: ContextVar[list[list[Stmt | _Branch | _Opening]]] = ContextVar("blocks")
-# The cells of the kernel, and of each open parallel loop: those are private to a thread.
-_frames: ContextVar[list[list[Buffer]]] = ContextVar("frames")
 
 
 def record(body: Callable[[], None]) -> Stmt:
     """The statements that `body` emits."""
-
-    def run() -> Stmt:
-        _blocks.set([[]])
-        _frames.set([])
-        with _frame():
-            body()
-        return _close_block()
-
-    return copy_context().run(run)
+    token = _blocks.set([[]])
+    try:
+        body()
+        return host.opaque(_close_block())
+    finally:
+        _blocks.reset(token)
 
 
 def emit(statement: Stmt) -> None:
@@ -88,30 +83,29 @@ def block(wrap: Wrapper = lambda body: body) -> Iterator[None]:
     emit(wrap(body))
 
 
-@contextmanager
-def _frame() -> Iterator[None]:
-    """Allocates cells around one opaque step, so that TVM finds no two that could share memory.
+def place(pointer: Expr, dtype: str, name: str) -> Buffer:
+    """A flat buffer at `pointer`, for the rest of the block."""
+    # The declared extent is nominal: it keeps TVM from narrowing indices or tracking variables.
+    flat = host.buffer([as_value(1 << 48).expr], dtype, name)
+    enclose(partial(host.view, flat, pointer))
+    return flat
 
-    LLVM keeps a cell in a register only while it shares with nothing.
-    """
-    buffers: list[Buffer] = []
 
-    def allocate_all(body: Stmt) -> Stmt:
-        return host.allocate(buffers, host.opaque(body))
+def on_stack(size: int, dtype: str) -> Buffer:
+    """Not one of TVM's own allocations, which it moves to the heap, shrinks, or shares."""
+    return place(_stack_words(-(-size * bits_of(dtype) // 64)), dtype, "local")
 
-    _frames.get().append(buffers)
-    with block(allocate_all):
-        yield
-    _frames.get().pop()
+
+@cache
+def _stack_words(count: int) -> Expr:
+    return tir.tvm_stack_alloca("shape", count)
 
 
 class Variable(Value):
     """A mutable scalar or vector, which LLVM keeps in a register."""
 
     def __init__(self, initial: Value) -> None:
-        # Not in the scope "local": on a CPU, TVM puts only small "global" buffers on the stack.
-        self._cell = host.buffer([initial.lanes], initial.dtype, "cell")
-        _frames.get()[-1].append(self._cell)
+        self._cell = on_stack(initial.lanes, initial.dtype)
         self._whole = [0 if initial.lanes == 1 else tir.Ramp(0, 1, initial.lanes)]
         super().__init__(tir.BufferLoad(self._cell, self._whole))
         self.set(initial)
@@ -153,27 +147,16 @@ def let(operand: Operand, dtype: str = INDEX) -> Value:
     return _Snapshot(name)
 
 
-@contextmanager
-def _arm(wrap: Wrapper, *, reachable: bool) -> Iterator[None]:
-    buffers = _frames.get()[-1]
-    before = len(buffers)
-    with block(wrap):
-        yield
-    if not reachable:
-        del buffers[before:]  # TVM 0.19 refuses a cell that nothing uses
-
-
 def when(condition: Value) -> AbstractContextManager[None]:
     # Bound first: TVM 0.19 takes a condition for true even after its memory is overwritten.
-    return _arm(partial(_Branch, let(condition)), reachable=condition.static != 0)
+    return block(partial(_Branch, let(condition)))
 
 
 def otherwise() -> AbstractContextManager[None]:
     """The alternative to the `when` just before."""
     branch = _blocks.get()[-1].pop()
     assert isinstance(branch, _Branch)
-    complete = partial(_Branch, branch.condition, branch.then)
-    return _arm(complete, reachable=branch.condition.static != 1)
+    return block(partial(_Branch, branch.condition, branch.then))
 
 
 @contextmanager
@@ -193,8 +176,7 @@ def loop(
     counter = tir.Var("i", INDEX)
     kind = tir.ForKind.PARALLEL if parallel else tir.ForKind.SERIAL
     with block(partial(tir.For, counter, tir.IntImm(INDEX, 0), trips.expr, kind)):
-        with _frame() if parallel else nullcontext():
-            yield first + Value(counter) * stride
+        yield first + Value(counter) * stride
 
 
 def require(condition: Value, message: str) -> None:

@@ -1,6 +1,6 @@
 """Everything that TVM 0.19 and TVM 0.27 spell differently. No other kernel code knows the version.
 
-Statements that open a scope (`let`, `allocate`, `view`) take the rest of that scope as `body`.
+Statements that open a scope (`let`, `view`) take the rest of that scope as `body`.
 """
 
 import ctypes
@@ -67,21 +67,17 @@ def buffer(shape: Sequence[Expr], dtype: str, name: str) -> Buffer:
     return tir.decl_buffer(shape, dtype, name, data_alignment=alignment, **layout)
 
 
-def allocate(buffers: Sequence[Buffer], body: Stmt) -> Stmt:
-    if not HAS_RELAY:
-        return sequence([*map(tir.AllocBuffer, buffers), body])
-    for local in buffers:
-        declared = tir.DeclBuffer(local, body)
-        body = tir.Allocate(local.data, local.dtype, local.shape, tir.const(True), declared)
-    return body
+def pointer_to(whole: Buffer) -> Expr:
+    return whole.access_ptr("rw") if HAS_RELAY else whole.data
 
 
 def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
     """Places the buffer `flat` at `pointer`, of whatever element type."""
     if HAS_RELAY:
         return tir.LetStmt(flat.data, pointer, tir.DeclBuffer(flat, body))
-    typed = intrinsic(tir.buffer_data_pointer_type(flat), "reinterpret", pointer)
-    return sequence([tir.DeclBuffer(flat, data=typed), body])
+    named = tir.Var("pointer", pointer.ty)  # the C back end cannot cast a call in place
+    typed = intrinsic(tir.buffer_data_pointer_type(flat), "reinterpret", named)
+    return sequence([tir.Bind(named, pointer), tir.DeclBuffer(flat, data=typed), body])
 
 
 def address_of(element: Expr) -> Expr:
@@ -111,11 +107,8 @@ def build(parameters: Sequence[Any], body: Stmt, name: str, target: Target) -> C
     """Compiles one function, to be called with writable, contiguous NumPy arrays and numbers."""
     attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
     module = tvm.IRModule({name: tir.PrimFunc(parameters, body).with_attr(attributes)})
-    # These two passes take half of the time, and have nothing to add to LLVM's work.
-    with tvm.transform.PassContext(
-        config={f"{NAMESPACE}.disable_cse_tir": True},
-        disabled_pass=[f"{'tir' if HAS_RELAY else 's_tir'}.CompactBufferAllocation"],
-    ):
+    # LLVM finds the common subexpressions itself, in a fraction of the time.
+    with tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
         function: Callable[..., None] = (tvm.build if HAS_RELAY else tir.build)(
             module, target=target
         )[name]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import zip_longest
+from typing import Literal
 
 from . import builder, host
 from .host import Buffer, Expr, Stmt, tir
@@ -27,7 +28,7 @@ class Memory:
     dtype: str
     shape: tuple[Value, ...]
     offset: Index = 0
-    stride: Index = 1  # between neighbours along the last axis
+    stride: Literal[1] | Value = 1  # between neighbours along the last axis
 
     @property
     def size(self) -> Value:
@@ -83,10 +84,10 @@ class Memory:
 
     def _position(self, index: Index | tuple[Index, ...]) -> Value:
         coordinates = index if isinstance(index, tuple) else (index,)
-        position = as_value(0)
-        for axis, extent in enumerate(self.shape):
-            position = position * extent + (coordinates[axis] if axis < len(coordinates) else 0)
-        return position * self.stride + self.offset
+        position = as_value(coordinates[0] if coordinates else 0).astype(INDEX)
+        for extent, coordinate in zip_longest(self.shape[1:], coordinates[1:], fillvalue=0):
+            position = position * extent + coordinate
+        return (position if isinstance(self.stride, int) else position * self.stride) + self.offset
 
     def _span(self, index: Index | tuple[Index, ...], lanes: int) -> Expr:
         first = self._position(index).expr
@@ -94,23 +95,19 @@ class Memory:
 
 
 def _at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
-    # The declared extent is nominal: it keeps TVM from narrowing indices or tracking its variables.
-    flat = host.buffer([tir.IntImm(INDEX, 1 << 48)], dtype, name)
-    builder.enclose(partial(host.view, flat, pointer))
-    return Memory(flat, dtype, tuple(as_value(extent).astype(INDEX) for extent in shape))
+    extents = tuple(as_value(extent).astype(INDEX) for extent in shape)
+    return Memory(builder.place(pointer, dtype, name), dtype, extents)
 
 
 def argument(buffer: Buffer, name: str) -> Memory:
     """A kernel's view of one of its tensors. Booleans are seen as the bytes that hold them."""
     dtype = str(buffer.dtype).replace("bool", "uint8")
-    return _at(buffer.access_ptr("rw"), [Value(extent) for extent in buffer.shape], dtype, name)
+    return _at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
 
 
 def local(size: int, dtype: str) -> Memory:
     """A small array on the stack."""
-    # Not one of TVM's buffers, which it would shrink to what it takes the indices to be.
-    words = -(-size * bits_of(dtype) // 64)
-    return _at(tir.tvm_stack_alloca("shape", words), [size], dtype, "local")
+    return Memory(builder.on_stack(size, dtype), dtype, (as_value(size),))
 
 
 def scratch(*arrays: tuple[Index, str]) -> list[Memory]:

@@ -7,6 +7,7 @@ narrower of two integers widens; every other conversion is an explicit `astype`.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, overload
@@ -21,7 +22,8 @@ INDEX = "int64"
 
 class Value:
     def __init__(self, expr: Expr) -> None:
-        self.expr = expr.asobject() if hasattr(expr, "asobject") else expr
+        # Comparing or indexing in TVM gives a proxy, which is not yet an expression.
+        self.expr = expr.asobject() if hasattr(type(expr), "asobject") else expr
         dtype, _, lanes = host.dtype_of(self.expr).partition("x")
         self.dtype = "bool" if dtype == "uint1" else dtype
         self.lanes = int(lanes or 1)
@@ -85,14 +87,14 @@ class Value:
 
     def __floordiv__(self, other: Operand) -> Value:
         """Quotient of integers that are not negative."""
-        return _apply(tir.truncdiv, self, other)
+        return _apply(tir.truncdiv, self, _divisor(other))
 
     def __rfloordiv__(self, other: Operand) -> Value:
-        return _apply(tir.truncdiv, other, self)
+        return _apply(tir.truncdiv, other, _divisor(self))
 
     def __mod__(self, other: Operand) -> Value:
         """Remainder of integers that are not negative."""
-        return _apply(tir.truncmod, self, other)
+        return _apply(tir.truncmod, self, _divisor(other))
 
     def __lshift__(self, other: Operand) -> Value:
         return _apply(operator.lshift, self, other)
@@ -104,10 +106,10 @@ class Value:
         return _apply(operator.rshift, self, other)
 
     def __and__(self, other: Operand) -> Value:
-        return _apply(tir.And if self.dtype == "bool" else operator.and_, self, other)
+        return _apply(tir.all if self.dtype == "bool" else operator.and_, self, other)
 
     def __or__(self, other: Operand) -> Value:
-        return _apply(tir.Or if self.dtype == "bool" else operator.or_, self, other)
+        return _apply(tir.any if self.dtype == "bool" else operator.or_, self, other)
 
     def __xor__(self, other: Operand) -> Value:
         return _apply(operator.xor, self, other)
@@ -145,6 +147,7 @@ def bits_of(dtype: str) -> int:
     return np.dtype(dtype).itemsize * 8
 
 
+@functools.lru_cache(maxsize=1024)
 def constant(number: float, dtype: str = INDEX) -> Value:
     if not dtype.startswith("float"):
         return Value(tir.IntImm(dtype, int(number)))
@@ -164,6 +167,11 @@ def _unify(a: Operand, b: Operand) -> tuple[Value, Value]:
     left, right = (as_value(x, dtypes[-1]).astype(dtypes[-1]) for x in (a, b))
     lanes = max(left.lanes, right.lanes)
     return left.broadcast(lanes), right.broadcast(lanes)
+
+
+def _divisor(operand: Operand) -> Operand:
+    """TVM refuses a constant zero even where it cannot be reached, as in a loop over nothing."""
+    return 1 if as_value(operand).static == 0 else operand
 
 
 def _apply(function: Callable[[Expr, Expr], Expr], a: Operand, b: Operand) -> Value:

@@ -104,7 +104,9 @@ class CombinedNms(Suppression):
                 candidate = ir.let(kept.candidates[slot])
                 for i in ir.loop(4):
                     corner = widen(coordinates(image, candidate)[i])
-                    out_boxes[image, slot, i] = ir.clamp(corner, 0, 1) if self.clip_boxes else corner
+                    out_boxes[image, slot, i] = (
+                        ir.clamp(corner, 0, 1) if self.clip_boxes else corner
+                    )
                 out_scores[image, slot] = scores.row(image).flatten()[candidate]
                 out_classes[image, slot] = column(candidate) - first_class
             for array in (out_boxes, out_scores, out_classes):

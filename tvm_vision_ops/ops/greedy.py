@@ -179,7 +179,9 @@ def _rank(problem: Problem, scores: Memory, ranks: Memory) -> None:
             rank = ir.var(0)
             for j in ir.loop(problem.size):
                 rank += ir.select(takes_part(j) & _is_ahead(problem, scores, j, i), 1, 0)
-            ranks[i] = rank if problem.top_k is None else ir.select(rank < problem.top_k, rank, _OUT)
+            ranks[i] = (
+                rank if problem.top_k is None else ir.select(rank < problem.top_k, rank, _OUT)
+            )
 
 
 def _best_left(problem: Problem, scores: Memory, ranks: Memory) -> Value:

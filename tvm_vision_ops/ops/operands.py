@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import tvm
+
 from .. import ir
 from ..ir.host import Expr
 
@@ -32,6 +34,7 @@ class Spec(NamedTuple):
         return cls(tuple(n if n.static is None else n.static for n in values), dtype)
 
 
+@tvm.error.register_error  # so that it keeps its type on the way through type inference
 class SignatureError(TypeError, ValueError):
     """An argument has a dtype or a rank for which the operator has no kernel."""
 
@@ -94,13 +97,11 @@ class Threshold(Scalar):
     dtypes = FLOATS + INTEGERS
 
     def constant(self, number: Any) -> float:
-        if type(number) is not float:
-            if not isinstance(number, numbers.Real):
-                raise TypeError(f"{self.name} must be a number: {number!r}")
-            number = float(number)
+        if not isinstance(number, (float, int, numbers.Real)):  # the first two are quick to test
+            raise TypeError(f"{self.name} must be a number: {number!r}")
         if math.isnan(number):
             raise ValueError(f"{self.name} is NaN")
-        return number
+        return float(number)
 
 
 class Limit(Scalar):
@@ -108,10 +109,7 @@ class Limit(Scalar):
     dtypes = INTEGERS
 
     def constant(self, number: Any) -> int:
-        try:
-            limit = operator.index(number)
-        except TypeError:
-            raise TypeError(f"{self.name} must be an integer: {number!r}") from None
+        limit = number if type(number) is int else integer(self.name, number)
         return NO_LIMIT if limit > NO_LIMIT else limit if limit >= 0 else -1
 
     def read(self, element: ir.Value) -> ir.Value:
@@ -138,4 +136,6 @@ def limit_or_none(name: str, limit: Any) -> Any:
 
 def at_most(limit: Any, extent: ir.Index) -> ir.Index:
     """How many of `extent` results there can be, under a limit that may not be a constant."""
-    return ir.minimum(extent, max(limit, 0)) if isinstance(limit, int) else extent
+    if not isinstance(limit, int) or limit == NO_LIMIT:
+        return extent
+    return ir.minimum(extent, max(limit, 0))

@@ -1,4 +1,4 @@
-"""TOPI strategies made from this package's operators."""
+"""TOPI strategies and shape functions made from this package's operators."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any
 import tvm
 from tvm import relay, topi
 
-from .. import te
+from .. import ir, te
 from ..ir.host import Target
 from ..ops.classic_nms import ClassicNms
+from ..ops.operands import Spec
 from ..ops.operator import Call, Operator
 
 # (attributes, input tensors) -> the call that they stand for
@@ -35,6 +36,26 @@ def make_strategy(translate: Translate, name: str, target: Target) -> Any:
     strategy = relay.op.OpStrategy()
     strategy.add_implementation(compute, schedule, name=f"tvo.{name}")
     return strategy
+
+
+def infer_shapes(translate: Translate, attrs: Any, input_shapes: Sequence[Any], ranks: Any) -> Any:
+    """A shape function, for graphs with dynamic shapes."""
+
+    def spec(shape: Any) -> Spec:
+        rank = int(shape.shape[0]) if shape.shape else 0
+        return Spec(tuple(ir.Value(shape[axis]) for axis in range(rank)), shape.dtype)
+
+    def as_tensor(shape: Sequence[ir.Index]) -> Any:
+        def extent(axis: Any) -> Any:
+            chosen = ir.constant(0)
+            for i, n in enumerate(shape):
+                chosen = ir.select(ir.Value(axis) == i, n, chosen)
+            return chosen.expr
+
+        return tvm.te.compute((len(shape),), extent)
+
+    operator, args = translate(attrs, [spec(shape) for shape in input_shapes])
+    return [as_tensor(shape) for shape in operator.shapes(args)]
 
 
 def generic(function: Callable[..., Any], name: str) -> Any:

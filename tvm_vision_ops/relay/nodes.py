@@ -16,7 +16,7 @@ from .. import graph, ir
 from ..ir.host import Target
 from ..ops.operands import Spec
 from ..ops.operator import Call
-from .lowering import generic, in_dialect, make_strategy
+from .lowering import generic, in_dialect, infer_shapes, make_strategy
 
 # Python cannot define a type of attributes. This one has a single string, and survives printing.
 _ATTRS, _FIELD = "relay.attrs.CompilerAttrs", "compiler"
@@ -36,7 +36,7 @@ def _decode(name: str, attrs: Any, inputs: Sequence[Any]) -> Call:
 
 
 def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
-    fields = arg_types[0].fields if isinstance(arg_types[0], relay.TupleType) else [None]
+    fields = arg_types[0].fields if isinstance(arg_types[0], relay.TupleType) else arg_types
     if not all(isinstance(field, relay.TensorType) for field in fields):
         return None  # not known yet
 
@@ -52,24 +52,6 @@ def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
     return types[0] if len(types) == 1 else relay.TupleType(types)
 
 
-def _infer_shapes(name: str, attrs: Any, input_shapes: Sequence[Any], ranks: Any) -> list[Any]:
-    def spec(shape: Any) -> Spec:
-        rank = int(shape.shape[0]) if shape.shape else 0
-        return Spec(tuple(ir.Value(shape[axis]) for axis in range(rank)), "")
-
-    def as_tensor(shape: Sequence[ir.Index]) -> Any:
-        def extent(axis: Any) -> Any:
-            chosen = ir.constant(0)
-            for i, n in enumerate(shape):
-                chosen = ir.select(ir.Value(axis) == i, n, chosen)
-            return chosen.expr
-
-        return tvm.te.compute((len(shape),), extent)
-
-    operator, args = _decode(name, attrs, [spec(shape) for shape in input_shapes])
-    return [as_tensor(shape) for shape in operator.shapes(args)]
-
-
 def _strategy(name: str, attrs: Any, inputs: Any, out_type: Any, target: Target) -> Any:
     return make_strategy(partial(_decode, name), graph.OPERATORS[name].name, target)
 
@@ -83,7 +65,7 @@ def _register(name: str) -> None:
     op.add_type_rel(name, partial(_infer_type, name))
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
     relay.op.op.register_stateful(name, False)
-    relay.op.op.register_shape_func(name, False, partial(_infer_shapes, name))
+    relay.op.op.register_shape_func(name, False, partial(infer_shapes, partial(_decode, name)))
     relay.op.op.register_strategy(name, generic(partial(_strategy, name), f"{name}_strategy"))
 
 

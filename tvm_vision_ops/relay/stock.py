@@ -15,7 +15,7 @@ from ..ir.host import Target
 from ..ops.all_class_nms import AllClassNms
 from ..ops.combined_nms import RegularNms
 from ..ops.operator import Call
-from .lowering import Translate, generic, in_dialect, make_strategy
+from .lowering import Translate, generic, in_dialect, infer_shapes, make_strategy
 
 
 def _scan(describe: Any, attrs: Any, inputs: Sequence[Any]) -> Call:
@@ -53,6 +53,8 @@ _TRANSLATIONS: dict[str, Translate] = {
     "vision.all_class_non_max_suppression": _all_class,
     "vision.regular_non_max_suppression": _regular,
 }
+# Relay's own shape functions for these fail, or overlook that a scan with no axis flattens.
+_WITHOUT_SHAPES = ("cumsum", "cumprod", "vision.regular_non_max_suppression")
 
 
 def _routing(name: str, stock: Any) -> Any:
@@ -66,9 +68,15 @@ def _routing(name: str, stock: Any) -> Any:
     return generic(choose, f"tvo.stock.{name}_strategy")
 
 
+def _shape_function(name: str, stock: Any) -> Any:
+    return partial(infer_shapes, _TRANSLATIONS[name])
+
+
 def install(undo: ExitStack) -> None:
     # The process-wide compiler would go on serving kernels from before the switch.
     te_compiler.get().clear()
     undo.callback(te_compiler.get().clear)
     for name in _TRANSLATIONS:
         graph.override(undo, name, "FTVMStrategy", partial(_routing, name))
+    for name in _WITHOUT_SHAPES:
+        graph.override(undo, name, "FShapeFunc", partial(_shape_function, name))

@@ -19,10 +19,13 @@ from .survey import survey
 class BoxIndex:
     """Entry i of the shortlist lies at `places[i]`, and `candidates[place]` says who lies there.
 
-    The shortlist is not empty. A block is one vector of places. Pairs of boxes with an IoU up to `threshold` are of no interest.
+    The shortlist is not empty. A block is one vector of places. Pairs of boxes with an IoU up to
+    `threshold` are of no interest.
     """
 
-    def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist, threshold: Value) -> None:
+    def __init__(
+        self, simd: Simd, problem: Problem, shortlist: Shortlist, threshold: Value
+    ) -> None:
         self.simd, self.problem, self.count = simd, problem, ir.let(shortlist.count)
         self.size = simd.round_up(self.count)
         self.blocks = ir.let(self.size // simd.lanes)
@@ -40,9 +43,13 @@ class BoxIndex:
         given = shortlist.candidates.part(0, self.count)
         self._grid = Grid(simd, survey(simd, problem, given), self.count, threshold)
         slots = self.places  # each slot is overwritten by the place that it leads to
-        self._grid.file(lambda start: fetch(problem, given.part(start), simd.lanes), self.count, slots)
+        self._grid.file(
+            lambda start: fetch(problem, given.part(start), simd.lanes), self.count, slots
+        )
         buckets = self._grid.slots + 1
-        for entry, place in sort.counting_sort(simd, self.count, slots.__getitem__, buckets, self._starts):
+        for entry, place in sort.counting_sort(
+            simd, self.count, slots.__getitem__, buckets, self._starts
+        ):
             self.places[entry], self.candidates[place] = place, given[entry]
         for start in ir.loop(0, self.count, simd.lanes):
             self.items[start] = fetch(problem, self.candidates.part(start), simd.lanes)

@@ -38,7 +38,9 @@ class _Pool:
 
     def __init__(self, simd: Simd, problems: Index, pose: Pose) -> None:
         model = pose(ir.constant(0))
-        self.wanted = ir.let(ir.maximum(first_guess(model) * GROWTH, model.size // SCORES_PER_CANDIDATE))
+        self.wanted = ir.let(
+            ir.maximum(first_guess(model) * GROWTH, model.size // SCORES_PER_CANDIDATE)
+        )
         team = threads.workers_for(model.size)
         self.parts = ir.let(ir.select(team * 2 > problems, team, 0))
         tasks = ir.let(self.parts * problems)
@@ -68,7 +70,7 @@ class _Pool:
 
 
 class SharingClasses(CpuEngine):
-    """For a problem whose classes never meet: each thread takes some, and the results are merged."""
+    """For a problem whose classes never meet: each thread takes some, and a merge follows."""
 
     def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
         for task in ir.loop(count):

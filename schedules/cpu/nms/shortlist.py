@@ -32,7 +32,9 @@ class Shortlist:
     @classmethod
     def allocate(cls, simd: Simd, problem: Problem) -> Shortlist:
         capacity = problem.size + simd.lanes
-        keys, candidates = ir.scratch((capacity, key_type(problem.scores.dtype)), (capacity, "int32"))
+        keys, candidates = ir.scratch(
+            (capacity, key_type(problem.scores.dtype)), (capacity, "int32")
+        )
         return cls(simd, problem, keys, candidates)
 
     def clear(self) -> None:
@@ -40,7 +42,7 @@ class Shortlist:
         self.floor.set(self.problem.floor)
 
     def collect(self, begin: Index, end: Index, wanted: Value) -> None:
-        """Starts over with at least the `wanted` best from `begin` to `end`, if there are so many."""
+        """Starts over with at least the `wanted` best from `begin` to `end`, or all there are."""
         self.clear()
         wanted = ir.let(self._within_top_k(wanted))
         longest = ir.var(wanted * OVERGROWTH)
@@ -81,7 +83,7 @@ class Shortlist:
         return bounded if self.problem.top_k is None else ir.minimum(bounded, self.problem.top_k)
 
     def _read_span(self, start: Value, stop: Value) -> None:
-        """Notes which vectors have a score worth keeping, then visits those: neither loop branches."""
+        """Notes which vectors have a score worth keeping, then visits those, without branches."""
         simd, scores, eligible = self.simd, self.problem.scores, self.problem.eligible
         bar = ir.let(key_score(self.floor))
         promising, found = ir.local(SPAN // simd.lanes + 1, "int32"), ir.var(0)

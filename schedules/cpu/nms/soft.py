@@ -103,6 +103,8 @@ class _Search:
         best = reduce(ir.maximum, highest)
         lowest = ir.var(ir.constant(_NOBODY, "int32").broadcast(lanes))
         for start in ir.loop(begin, end, lanes):
-            holders = ir.select(scores.load(start, lanes) == best, entries.load(start, lanes), _NOBODY)
+            holders = ir.select(
+                scores.load(start, lanes) == best, entries.load(start, lanes), _NOBODY
+            )
             lowest.set(ir.minimum(holders, lowest))
         return best, reduce(ir.minimum, lowest)

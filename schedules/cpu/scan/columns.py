@@ -25,7 +25,9 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
     team = threads.workers_for(x.size)
     few = (outer * inner < FEW_COLUMNS) & (x.size >= threads.PARALLEL_ELEMENTS)
     cuts = ir.let(few if scan.regroups_safely(out.dtype) else False, "bool")
-    segment_rows = ir.let(ir.select(cuts, ir.ceil_div(ir.constant(SEGMENT_ELEMENTS), inner), length))
+    segment_rows = ir.let(
+        ir.select(cuts, ir.ceil_div(ir.constant(SEGMENT_ELEMENTS), inner), length)
+    )
     segments = ir.let(ir.ceil_div(length, segment_rows))
     even_share = simd.round_up(ir.ceil_div(inner, ir.ceil_div(team, outer * segments)))
     strip_columns = ir.let(ir.minimum(even_share, STRIP_COLUMNS))

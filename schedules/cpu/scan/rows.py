@@ -50,7 +50,9 @@ def scan_rows(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
         for row in ir.loop(rows):
             carry = ir.var(scan.identity, dtype)
             for block in ir.loop(early_blocks):
-                summary = _Summary(*(summaries[row, block, i] for i in range(len(_Summary._fields))))
+                summary = _Summary(
+                    *(summaries[row, block, i] for i in range(len(_Summary._fields)))
+                )
                 line(row).advance(carry, block, summary, writes=False)
                 carries[row, block // segment_blocks + 1] = carry
 

@@ -1,0 +1,48 @@
+# Each target makes the environments that it needs, under .venv/.
+PYTHON ?= python3
+# For the demo: relax (apache-tvm 0.27) or relay (TVM 0.19).
+TVM ?= relax
+
+export TOPHUB_LOCATION := NONE
+# Through the environment, so that the shell never reads a file name as code.
+override IMAGE := $(value IMAGE)
+export IMAGE
+
+RELAX := .venv/relax/bin
+RELAY := .venv/relay/bin
+PEERS := .venv/peers/bin
+
+.PHONY: demo test lint test-relax test-relay bench
+
+demo: .venv/$(TVM)/ready
+	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
+
+test: lint test-relax test-relay
+
+lint: .venv/relax/ready
+	$(RELAX)/ruff check
+	$(RELAX)/ruff format --check
+	$(RELAX)/mypy
+
+test-relax test-relay: test-%: .venv/%/ready
+	.venv/$*/bin/python -m pytest --quiet --numprocesses auto --dist worksteal
+
+bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
+	$(RELAX)/python -m benchmarks $(OPTIONS)
+
+.venv/relax/ready: pyproject.toml requirements/develop.txt
+	$(PYTHON) -m venv $(@D)
+	$(RELAX)/pip install --quiet --editable . --requirement requirements/develop.txt mypy ruff
+	touch $@
+
+.venv/relay/ready: pyproject.toml requirements/develop.txt requirements/relay.txt
+	$(PYTHON) -m venv $(@D)
+	$(RELAY)/pip install --quiet --requirement requirements/relay.txt --requirement requirements/develop.txt
+	$(RELAY)/pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv/peers/ready: requirements/peers.txt
+	$(PYTHON) -m venv $(@D)
+	$(PEERS)/pip install --quiet --requirement requirements/peers.txt
+	$(PEERS)/pip install --quiet --no-deps openvino
+	touch $@

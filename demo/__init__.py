@@ -1,0 +1,1 @@
+"""A real face detector, compiled into one module. Run it with `make demo`."""
