@@ -43,7 +43,7 @@ def measure(contender, suite, answers, options):
     python = ROOT / ".venv" / environment / "bin" / "python"
     command = [python, "-m", "benchmarks.worker", f"benchmarks.{cls}", suite, answers, options.only]
     threads = dict.fromkeys(("TVM_NUM_THREADS", "OMP_NUM_THREADS"), str(options.threads))
-    env = os.environ | threads | {"TOPHUB_LOCATION": "NONE"}
+    env = os.environ | threads
     done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=True)
     return dict(map(json.loads, done.stdout.splitlines()))
 

@@ -101,6 +101,9 @@ SUITES = {
     "nms-awkward": Suite(
         [
             *_nms_cases("100 boxes", 0.5, count=100, objects=8, canvas=640, sizes=(30, 200)),
+            *_nms_cases(
+                "1k, most kept", 0.5, count=1_000, objects=1_000, canvas=2_000, sizes=(30, 200)
+            ),
             *_nms_cases("30k crowded, IoU 0.3", 0.3, **_CROWD),
             *_nms_cases("30k crowded, IoU 0.1", 0.1, **_CROWD),
             *_nms_cases("30k of sizes 2 to 1000, IoU 0.5", 0.5, **_MIXED),

@@ -1,6 +1,7 @@
 """The contenders that need TVM: stock, and this package through each interface. See `peers`."""
 
 import functools
+import os
 
 import numpy as np
 import tvm
@@ -10,6 +11,8 @@ from tvm_vision_ops.arrays.machine import host_target
 from tvm_vision_ops.ir import host
 
 from .peers import OnnxStyle
+
+os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
 
 TRIMMED = ("nms", "batched_nms", "all_class_nms")
 

@@ -85,7 +85,8 @@ class OpenVino(OnnxStyle):
         settings = {"INFERENCE_NUM_THREADS": threads(), "INFERENCE_PRECISION_HINT": "f32"}
         model = openvino.Model([node.output(0)], inputs)
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-        for index, array in enumerate((boxes, scores)):
+        self.inputs = boxes, scores  # the request only points to them
+        for index, array in enumerate(self.inputs):
             request.set_input_tensor(index, openvino.Tensor(array, shared_memory=True))
         # Called below its Python wrapper, which would add tens of microseconds.
         infer = super(openvino.InferRequest, request).infer

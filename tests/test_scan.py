@@ -8,7 +8,7 @@ import tvm_vision_ops as tvo
 
 # Either side of a vector and a block; then shared along the axis, by rows, by strips, by segments.
 SHAPES = [(0, 3), (3, 0), (1, 1), (3, 7), (17, 16), (2, 2047), (2, 2049), (1, 70_001), (2, 40_003)]
-SHAPES += [(13, 5_000), (9_001, 5), (70_001, 1), (5, 9_001), (300, 300)]
+SHAPES += [(13, 5_000), (30_001, 5), (140_001, 1), (5, 9_001), (500, 300)]
 
 
 def expected(name, x, axis, dtype=None, exclusive=False, reverse=False):

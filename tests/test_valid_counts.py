@@ -6,7 +6,7 @@ from reference import assert_same
 
 import tvm_vision_ops as tvo
 
-# Either side of a vector and a chunk, then enough for threads, and for several rounds.
+# Either side of a vector and a chunk, then enough for threads, by chunk and by image.
 SHAPES = [
     (0, 5),
     (2, 0),
@@ -14,9 +14,9 @@ SHAPES = [
     (3, 15),
     (1, 16),
     (2, 17),
-    (1, 512),
-    (2, 513),
-    (1, 30_001),
+    (1, 1024),
+    (2, 1025),
+    (2, 30_001),
     (50, 3_000),
 ]
 
@@ -44,6 +44,11 @@ def test_each_interface_and_precision(api, dtype, rng):
     assert_same(
         api.get_valid_counts(data, 0.3, -1, 4), reference.get_valid_counts(data, 0.3, -1, 4)
     )
+
+
+def test_padding_too_large_for_the_cache(rng):
+    data = rows(rng, 11, 100_003, 6)
+    assert_same(tvo.get_valid_counts(data, 1), reference.get_valid_counts(data, 1))
 
 
 @pytest.mark.parametrize("columns", [1, 2, 8, 9, 85])

@@ -54,6 +54,15 @@ define linkonce_odr i64 @tvo_fetch_add(i64* %counter, i64 %step) alwaysinline {{
   %before = atomicrmw add i64* %counter, i64 %step monotonic
   ret i64 %before
 }}
+define linkonce_odr i64 @tvo_line_offset(i8* %pointer) alwaysinline {{
+  %address = ptrtoint i8* %pointer to i64
+  %offset = and i64 %address, 63
+  ret i64 %offset
+}}
+define linkonce_odr i32 @tvo_stream_line(<8 x i64>* %pointer, <8 x i64> %line) alwaysinline {{
+  store <8 x i64> %line, <8 x i64>* %pointer, align 64, !nontemporal !{{i32 1}}
+  ret i32 0
+}}
 define linkonce_odr i32 @tvo_compiler_fence() alwaysinline {{
   fence syncscope("singlethread") seq_cst
   ret i32 0
@@ -78,6 +87,18 @@ def kernel() -> Iterator[None]:
 
 def fetch_add(counter: Memory, step: Value) -> Value:
     return Value(host.tir.call_extern("int64", "tvo_fetch_add", counter.address(0), step.expr))
+
+
+def line_offset(array: Memory) -> Value:
+    """How many bytes into a cache line `array` starts."""
+    return Value(host.tir.call_extern("int64", "tvo_line_offset", array.address(0)))
+
+
+def stream_line(array: Memory, index: Index, line: Value) -> None:
+    """Writes one aligned cache line without reading it first, and without keeping it cached."""
+    words = host.intrinsic("uint64x8", "reinterpret", line.expr)
+    call = host.tir.call_extern("int32", "tvo_stream_line", array.address(index), words)
+    builder.emit(host.tir.Evaluate(call))
 
 
 def compress(vector: Value, bits: Value) -> Value:

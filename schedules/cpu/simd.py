@@ -8,8 +8,11 @@ import tvm
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value, host
+from tvm_vision_ops.ir.memory import CACHE_LINE
 
 from . import llvm
+
+STREAMED_BYTES_LEAST = 24 << 20
 
 Combine = Callable[[Value, Value], Value]
 
@@ -76,6 +79,19 @@ class Simd:
         vector = ir.constant(number, array.dtype).broadcast(self.lanes)
         for index, count in self.chunks(0, flat.size):
             self.store(flat, index, count, vector)
+
+    def fill_part_of(self, whole: Value, array: Memory, number: float) -> None:
+        """`fill`, for one part of `whole` elements. Too many for the cache go around it."""
+        flat, width = array.flatten(), ir.bits_of(array.dtype) // 8
+        per_line, start = CACHE_LINE // width, ir.var(0)
+        with ir.when((whole * width >= STREAMED_BYTES_LEAST) & (flat.size >= per_line)):
+            line = ir.var(ir.constant(number, array.dtype).broadcast(per_line))
+            flat[0] = line
+            start.set(per_line - llvm.line_offset(flat) // width)
+            with ir.while_(start + per_line <= flat.size):
+                llvm.stream_line(flat, start, line)
+                start += per_line
+        self.fill(flat.part(start), number)
 
     def copy(self, target: Memory, source: Memory) -> None:
         size = source.size.static

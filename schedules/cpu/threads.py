@@ -30,6 +30,11 @@ def workers_for(elements: Value) -> Value:
     return ir.let(count)
 
 
+def divides_well(count: Value, team: Value) -> Value:
+    """Whether equal jobs, handed out whole, keep the team about evenly busy."""
+    return (count % team == 0) | (count >= team * 4)
+
+
 def split(count: Index, team: Value) -> Iterator[Value]:
     """A loop cut into equal ranges if `team` > 1. Its body is emitted twice."""
     with ir.when((team > 1) & (ir.as_value(count) > 1)):

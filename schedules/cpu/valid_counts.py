@@ -1,8 +1,13 @@
-"""get_valid_counts: flag the rows chunk by chunk, sum the chunks' counts, and scatter."""
+"""get_valid_counts: flag the rows chunk by chunk, sum the chunks' counts, and scatter.
+
+With images enough to go round, a thread does all three for one chunk before the next, while it is
+cached. Otherwise the threads share each image's chunks, and meet once to sum the counts.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tvm_vision_ops import ir, strategy
@@ -13,9 +18,7 @@ from tvm_vision_ops.ops.valid_counts import PADDING, GetValidCounts
 from . import llvm, threads
 from .simd import Simd, deinterleave
 
-CHUNK_ROWS = 512
-# Images go in rounds of about this many elements per worker, so that the scatter finds them cached.
-ROUND_ELEMENTS = 1 << 17
+CHUNK_ROWS = 1024
 # Rows up to this wide are loaded whole and shuffled; from wider ones each score is picked out.
 SHUFFLED_COLUMNS = 8
 
@@ -25,66 +28,85 @@ def schedule(
     operator: GetValidCounts, target: Target, args: Sequence[Any], results: Sequence[Memory]
 ) -> None:
     data, threshold = args
-    batch, boxes, columns = data.shape
+    compaction = _Compaction(operator, Simd(target), data, threshold, *results)
     with llvm.kernel():
         team = threads.workers_for(data.size)
-        per_round = ir.let(ir.maximum(team * ROUND_ELEMENTS // ir.maximum(boxes * columns, 1), 1))
-        for first in ir.loop(0, batch, per_round):
-            images = ir.minimum(per_round, batch - first)
-            parts = [array.part(first, images) for array in (data, *results)]
-            _compact(operator, Simd(target), team, threshold, *parts)
+        with ir.when(threads.divides_well(data.shape[0], team)):
+            compaction.by_image(team)
+        with ir.otherwise():
+            compaction.by_chunk()
 
 
-def _compact(
-    operator: GetValidCounts,
-    simd: Simd,
-    team: Value,
-    threshold: Value,
-    data: Memory,
-    counts: Memory,
-    out: Memory,
-    indices: Memory,
-) -> None:
-    images, boxes, _ = data.shape
-    chunks = ir.let(ir.ceil_div(boxes, CHUNK_ROWS))
-    tasks = ir.let(images * chunks)
-    valid, starts = ir.scratch((tasks * CHUNK_ROWS, "int32"), (images * (chunks + 1), "int64"))
-    valid, starts = valid.reshape(tasks, CHUNK_ROWS), starts.reshape(images, chunks + 1)
+@dataclass
+class _Compaction:
+    operator: GetValidCounts
+    simd: Simd
+    data: Memory
+    threshold: Value
+    counts: Memory
+    out: Memory
+    indices: Memory
 
-    def locate(task: Value) -> tuple[Value, Value, Value, Value]:
-        image, chunk = ir.let(task // chunks), ir.let(task % chunks)
-        return image, chunk, chunk * CHUNK_ROWS, ir.let(ir.minimum((chunk + 1) * CHUNK_ROWS, boxes))
+    def by_image(self, team: Value) -> None:
+        images, boxes, _ = self.data.shape
+        for image in threads.split(images, team):
+            valid, start = ir.local(CHUNK_ROWS, "int32"), ir.var(0)
+            for begin in ir.loop(0, boxes, CHUNK_ROWS):
+                count = self._flag(image, begin, valid)
+                self._scatter(image, begin, valid.part(0, count), ir.let(start))
+                start += count
+            self.counts[image] = start
 
-    for task in threads.split(tasks, team):
-        image, chunk, begin, end = locate(task)
-        rows, found, count = data.row(image), valid.row(task), ir.var(0)
-        for row, present in simd.chunks(begin, end):
-            flags = operator.is_valid(_column_reader(simd, rows, row, present), threshold)
-            simd.append(count, flags & simd.first(present), (found, simd.ids(row)))
-        starts[image, chunk + 1] = count
+    def by_chunk(self) -> None:
+        images, boxes, _ = self.data.shape
+        chunks = ir.let(ir.ceil_div(boxes, CHUNK_ROWS))
+        tasks = ir.let(images * chunks)
+        valid, counts, starts = ir.scratch(
+            (tasks * CHUNK_ROWS, "int32"), (tasks, ir.INDEX), (tasks, ir.INDEX)
+        )
+        valid = valid.reshape(tasks, CHUNK_ROWS)
 
-    for image in ir.loop(images):
-        starts[image, 0] = 0
-        for chunk in ir.loop(chunks):
-            starts[image, chunk + 1] += starts[image, chunk]
-        counts[image] = starts[image, chunks]
+        def locate(task: Value) -> tuple[Value, Value]:
+            return ir.let(task // chunks), ir.let(task % chunks * CHUNK_ROWS)
 
-    for task in threads.split(tasks, team):
-        image, chunk, begin, end = locate(task)
-        start = ir.let(starts[image, chunk])
-        found = valid.row(task).part(0, starts[image, chunk + 1] - start)
-        rows, packed = data.row(image), out.row(image).part(start)
-        for i in ir.loop(found.size):
-            simd.copy(packed.row(i), rows.row(found[i]))
-        simd.copy(indices.row(image).part(start), found)
-        # A chunk pads as many rows as it rejected, after those of the chunks before it.
-        padding = starts[image, chunks] + begin - start, end - begin - found.size
-        for array in (out, indices):
-            simd.fill(array.row(image).part(*padding), PADDING)
+        for task in ir.loop(tasks, parallel=True):
+            counts[task] = self._flag(*locate(task), valid.row(task))
+        for image in ir.loop(images):
+            total = ir.var(0)
+            for task in ir.loop(image * chunks, (image + 1) * chunks):
+                starts[task] = total
+                total += counts[task]
+            self.counts[image] = total
+        for task in ir.loop(tasks, parallel=True):
+            self._scatter(
+                *locate(task), valid.row(task).part(0, counts[task]), ir.let(starts[task])
+            )
 
+    def _end(self, begin: Value) -> Value:
+        return ir.let(ir.minimum(begin + CHUNK_ROWS, self.data.shape[1]))
 
-def _column_reader(simd: Simd, rows: Memory, row: Value, present: Index) -> Callable[[int], Value]:
-    width = rows.shape[1].static
-    if isinstance(present, int) and width is not None and width <= SHUFFLED_COLUMNS:
-        return deinterleave(rows.flatten(), row * width, width, simd.lanes)
-    return lambda column: simd.load(rows.column(column), row, present)
+    def _flag(self, image: Value, begin: Value, valid: Memory) -> Value:
+        """Lists a chunk's valid rows, and counts them."""
+        simd, rows, count = self.simd, self.data.row(image), ir.var(0)
+        for row, present in simd.chunks(begin, self._end(begin)):
+            flags = self.operator.is_valid(self._column_reader(rows, row, present), self.threshold)
+            simd.append(count, flags & simd.first(present), (valid, simd.ids(row)))
+        return ir.let(count)
+
+    def _column_reader(self, rows: Memory, row: Value, present: Index) -> Callable[[int], Value]:
+        width = rows.shape[1].static
+        if isinstance(present, int) and width is not None and width <= SHUFFLED_COLUMNS:
+            return deinterleave(rows.flatten(), row * width, width, self.simd.lanes)
+        return lambda column: self.simd.load(rows.column(column), row, present)
+
+    def _scatter(self, image: Value, begin: Value, valid: Memory, start: Value) -> None:
+        """Moves a chunk's valid rows to `start`, and pads as many rows as it rejected."""
+        simd, rows, packed = self.simd, self.data.row(image), self.out.row(image).part(start)
+        for i in ir.loop(valid.size):
+            simd.copy(packed.row(i), rows.row(valid[i]))
+        simd.copy(self.indices.row(image).part(start), valid)
+        # The padding grows from the back, so no chunk needs to know the total.
+        rejected = ir.let(self._end(begin) - begin - valid.size)
+        first = ir.let(rows.shape[0] - (begin - start) - rejected)
+        for array in (self.out, self.indices):
+            simd.fill_part_of(self.data.size, array.row(image).part(first, rejected), PADDING)

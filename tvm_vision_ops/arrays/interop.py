@@ -13,21 +13,19 @@ from ..ir import host
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
-def _library(array: Any) -> str:
-    return next(
-        (k.__module__ for k in type(array).__mro__ if k.__module__ == "torch"),
-        type(array).__module__,
-    ).partition(".")[0]
+def _is_torch(array: Any) -> bool:
+    """Torch's own conversions are much quicker than its DLPack ones."""
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
 def as_numpy(name: str, array: Any) -> Array:
     """A NumPy view of `array`, or a new array for a list."""
     try:
-        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
-            return np.asarray(array)
-        if _library(array) == "torch":
+        if _is_torch(array):
             view: Array = (array.detach() if array.requires_grad else array).numpy()
             return view
+        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+            return np.asarray(array)
         view = np.from_dlpack(array)
         # TVM 0.19's DLPack is too old to say that an array is writable.
         return _writable(view) if isinstance(array, host.TensorArray) else view
@@ -50,13 +48,13 @@ def _writable(array: Array) -> Array:
 
 def like(model: Any, array: Array) -> Any:
     """`array` as the kind of array that `model` is."""
+    if _is_torch(model):
+        return sys.modules["torch"].from_numpy(array)
     if isinstance(model, host.TensorArray):
         return host.tensor_array(array)  # a copy: TVM's other kernels count on its alignment
     if isinstance(model, np.ndarray) or not hasattr(model, "__dlpack__"):
         return array
-    library = _library(model)
-    if library == "torch":
-        return sys.modules["torch"].from_numpy(array)
     if hasattr(model, "__array_namespace__"):
         return model.__array_namespace__().from_dlpack(array)
-    return getattr(sys.modules[library], "from_dlpack", np.asarray)(array)
+    library = sys.modules[type(model).__module__.partition(".")[0]]
+    return getattr(library, "from_dlpack", np.asarray)(array)

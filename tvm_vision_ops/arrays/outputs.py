@@ -6,7 +6,6 @@ several times longer than these kernels take to fill it. So the last few are kep
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from typing import Any
 
@@ -35,11 +34,12 @@ class _Loan:
         self._return_to.append(self._block)
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    size = math.prod(shape) * dtype.itemsize + 64
-    if not RECYCLED_BYTES_LEAST <= size <= RECYCLED_BYTES_MOST:
-        return np.empty(shape, dtype)
-    return np.asarray(_Loan(_block(size), shape, dtype))
+def recycled(fresh: Array) -> Array:
+    """A better home for a large result than `fresh`, whose pages have not been touched yet."""
+    size = fresh.nbytes + 64
+    if size > RECYCLED_BYTES_MOST:
+        return fresh
+    return np.asarray(_Loan(_block(size), fresh.shape, fresh.dtype))
 
 
 def _block(size: int) -> Array:

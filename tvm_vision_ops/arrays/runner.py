@@ -12,8 +12,9 @@ from .. import ir, strategy
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
-from . import interop, machine, outputs
+from . import interop, machine
 from .interop import Array
+from .outputs import RECYCLED_BYTES_LEAST, recycled
 
 
 class _Compiled(NamedTuple):
@@ -52,7 +53,10 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     try:
         shapes: Any = operator.shapes(args)
         if out is None:
-            results = list(map(outputs.allocate, shapes, dtypes))
+            results = []
+            for shape, dtype in zip(shapes, dtypes):  # noqa: B905
+                result = np.empty(shape, dtype)
+                results.append(result if result.nbytes < RECYCLED_BYTES_LEAST else recycled(result))
         else:
             results = [_destination(out, args, shapes, dtypes)]
         for result in results:

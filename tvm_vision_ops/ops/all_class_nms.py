@@ -11,12 +11,12 @@ from ..ir import Memory, Value
 from .geometry import lowest_key, working_type
 from .greedy import Engine, Problem, Suppression
 from .operands import FLOATS, NO_LIMIT, Limit, Shape, Tensor, Threshold, at_most
-from .operator import Call, Operator, Requirement
+from .operator import Call, Operator, Requirement, shared
 
 PADDING = {"onnx": -1, "tensorflow": 0}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class AllClassNms(Suppression):
     center_point_box: bool = False
     output_format: str = "onnx"
@@ -148,5 +148,5 @@ def all_class_nms(
     pairs [batch, classes * n, 2], their float32 scores, and an int64 count for each image.
     """
     limit = NO_LIMIT if max_output_boxes_per_class is None else max_output_boxes_per_class
-    operator = AllClassNms(bool(center_point_box), output_format)
+    operator = shared(AllClassNms, bool(center_point_box), str(output_format))
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

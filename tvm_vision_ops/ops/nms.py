@@ -15,7 +15,7 @@ from .operator import Call, Operator
 PADDING = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Nms(Suppression):
     pads: bool = True
 

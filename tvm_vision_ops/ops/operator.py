@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -16,9 +17,9 @@ Requirement: TypeAlias = tuple[bool | ir.Value, str]
 MAX_BOXES = 2**30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
-    """An operator with its compile-time attributes, as a hashable value.
+    """An operator with its compile-time attributes.
 
     Methods take one argument per entry of `operands`: None for an absent one, a Python number for
     a constant, and otherwise something with a `shape` and a `dtype`. In `define`, tensors are
@@ -101,6 +102,12 @@ class Operator:
     def results(self, args: Sequence[Any]) -> list[Spec]:
         self.check(args)
         return [Spec(*pair) for pair in zip(self.shapes(args), self.dtypes(args), strict=True)]
+
+
+@functools.cache
+def shared(kind: Callable[..., Operator], *attributes: Any) -> Operator:
+    """One instance for each set of attributes, so that its address finds its kernel."""
+    return kind(*attributes)
 
 
 Call: TypeAlias = tuple[Operator, tuple[Any, ...]]

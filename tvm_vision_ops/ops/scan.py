@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ import numpy as np
 
 from .. import ir
 from .operands import FLOATS, INTEGERS, Shape, SignatureError, Tensor, integer
-from .operator import Call, Operator, Requirement
+from .operator import Call, Operator, Requirement, shared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scan(Operator):
     axis: int | None
     dtype: str | None
@@ -102,12 +103,12 @@ def term(element: ir.Value, dtype: str) -> ir.Value:
 
 def _call(scan: type[Scan], x: Any, axis: Any, dtype: Any, exclusive: bool, reverse: bool) -> Call:
     axis = None if axis is None else integer("axis", axis)
-    return scan(axis, None if dtype is None else _dtype_name(dtype), exclusive, reverse), (x,)
+    dtype = None if dtype is None else _dtype_name(dtype)
+    return shared(scan, axis, dtype, exclusive, reverse), (x,)
 
 
+@functools.cache
 def _dtype_name(dtype: Any) -> str:
-    if dtype in (*FLOATS, *INTEGERS) and isinstance(dtype, str):
-        return dtype
     try:
         # TVM's and torch's dtypes print as their names.
         named = dtype if isinstance(dtype, type) else str(dtype).removeprefix("torch.")

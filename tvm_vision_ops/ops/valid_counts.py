@@ -9,7 +9,7 @@ from typing import Any
 from .. import ir
 from .geometry import widen
 from .operands import FLOATS, Shape, Tensor, Threshold, integer
-from .operator import Call, Operator, Requirement
+from .operator import Call, Operator, Requirement, shared
 
 PADDING = -1
 
@@ -23,7 +23,7 @@ def column_requirements(
     yield columns > id_index, f"id_index {id_index} is not a column"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GetValidCounts(Operator):
     id_index: int
     score_index: int
@@ -76,5 +76,7 @@ def get_valid_counts(
     is int32 [batch], and `indices` is int32 [batch, boxes]: where each row came from. Rows and
     indices past the count are -1.
     """
-    operator = GetValidCounts(integer("id_index", id_index), integer("score_index", score_index))
+    operator = shared(
+        GetValidCounts, integer("id_index", id_index), integer("score_index", score_index)
+    )
     return operator, (data, score_threshold)

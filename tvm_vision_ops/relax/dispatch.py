@@ -65,9 +65,7 @@ class _Dispatcher(relax.PyExprMutator):
         name = node.op.name if isinstance(node.op, tvm.ir.Op) else None
         if name not in TRANSLATIONS and name not in graph.OPERATORS:
             return node
-        target = target_of(node.args[0], self.target)
-        if target is None:
-            raise ValueError("Dispatch needs a target, or a `with Target(...)` block")
+        target = target_of(node.args[0], self.target) or tvm.target.Target("llvm")
         call = translate(node, target) if name in TRANSLATIONS else nodes.decode(node)
         return node if call is None else lower(self.builder_, call, target)
 
@@ -76,7 +74,7 @@ class _Dispatcher(relax.PyExprMutator):
 class Dispatch:
     """Lowers every call that this package has a kernel for. Run it before `LegalizeOps`.
 
-    `target` defaults to the one in force when the pass runs.
+    `target` defaults to the one in force when the pass runs, or else, as in TVM, to `llvm`.
     """
 
     def __init__(self, target: Any = None) -> None:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value, Variable
 from tvm_vision_ops.ops.greedy import Problem
 
+from ..llvm import popcount
 from ..simd import Simd
 from .batch import Keeper
 from .boxes import Columns, Item, fetch
 from .shortlist import Shortlist
+
+# An index never pays for so few candidates; nor for somewhat more, if few of them are kept.
+ALWAYS_MOST, CANDIDATES_MOST, KEPT_MOST = 400, 1500, 110
+SAMPLE = 64
 
 
 class Direct:
@@ -31,7 +37,7 @@ class Direct:
         candidates[0] = ir.select(present, order.load(rank, simd.lanes), order[rank])
         ranks[0] = simd.ids(rank)
         batch = fetch(self.problem, candidates, self.simd.lanes)
-        lanes, contenders = Columns.spill(batch), simd.bits(present & self._are_clear(batch))
+        lanes, contenders = Columns.spill(batch), simd.bits(present & self._survive(batch))
         for lane in self.keeper.decide(batch, lanes, ir.let(contenders), candidates, ranks):
             self.suppressors[self.suppressor_count] = lanes[lane]
             self.suppressor_count += 1
@@ -40,15 +46,44 @@ class Direct:
     def survive(self, handles: Value) -> Value:
         candidates = ir.local(self.simd.lanes, "int32")
         candidates[0] = handles
-        return self._are_clear(fetch(self.problem, candidates, self.simd.lanes))
+        return self._survive(fetch(self.problem, candidates, self.simd.lanes))
 
     def end_tier(self) -> None:
         self.suppressor_count.set(0)
 
-    def _are_clear(self, batch: Item) -> Value:
-        threshold = self.problem.iou_threshold
-        highest = ir.var(ir.constant(-math.inf, threshold.dtype).broadcast(self.simd.lanes))
-        for other in ir.loop(self.suppressor_count):
-            highest.set(ir.maximum(batch.overlap(self.suppressors[other]), highest))
-        # Not `highest <= threshold`: a NaN threshold suppresses nothing.
-        return ir.let(ir.select(highest > threshold, ir.constant(0, "int32"), 1)) == 1
+    def _survive(self, batch: Item) -> Value:
+        return _are_clear(self.problem, batch, self.suppressors, self.suppressor_count)
+
+
+def _are_clear(problem: Problem, batch: Item, others: Columns, count: Value) -> Value:
+    """A mask of those whom none of the first `count` others would suppress."""
+    area = batch.box.area
+    highest = ir.var(ir.constant(-math.inf, area.dtype).broadcast(area.lanes))
+    for other in ir.loop(count):
+        highest.set(ir.maximum(batch.overlap(others[other]), highest))
+    # Not `highest <= threshold`: a NaN threshold suppresses nothing.
+    return ir.let(ir.select(highest > problem.iou_threshold, ir.constant(0, "int32"), 1)) == 1
+
+
+def is_cheaper(
+    simd: Simd, problem: Problem, count: Value, candidate_at: Callable[[Value], Value]
+) -> Value:
+    """Whether this method should beat an index. Its work grows with the number of boxes kept."""
+    cheaper = ir.var(ir.select(count <= ALWAYS_MOST, 1, 0))
+    with ir.when((count > ALWAYS_MOST) & (count <= CANDIDATES_MOST)):
+        # Among boxes around k objects, one pair in k overlaps.
+        pairs = SAMPLE * (SAMPLE - simd.lanes) // 2
+        overlaps = _overlaps_in_sample(simd, problem, lambda i: candidate_at(i * count // SAMPLE))
+        cheaper.set(ir.select((problem.limit <= KEPT_MOST) | (overlaps * KEPT_MOST >= pairs), 1, 0))
+    return cheaper == 1
+
+
+def _overlaps_in_sample(simd: Simd, problem: Problem, pick: Callable[[Value], Value]) -> Value:
+    sample, suppressed = ir.local(SAMPLE, "int32"), ir.var(SAMPLE)
+    earlier = Columns([ir.local(SAMPLE, dtype) for dtype in Columns.dtypes(problem)])
+    for i in ir.loop(SAMPLE):
+        sample[i] = pick(i)
+    for start in ir.loop(0, SAMPLE, simd.lanes):
+        earlier[start] = batch = fetch(problem, sample.part(start), simd.lanes)
+        suppressed += -popcount(simd.bits(_are_clear(problem, batch, earlier, start)))
+    return suppressed

@@ -11,9 +11,8 @@ from tvm_vision_ops.ops.greedy import Engine, Problem, Selection
 
 from .. import threads
 from ..simd import Simd
-from . import soft, tiers
+from . import direct, soft, tiers
 from .batch import Keeper
-from .direct import Direct
 from .indexed import Indexed
 from .shortlist import Shortlist
 
@@ -21,8 +20,6 @@ FILL_CHUNK = 1 << 12
 # The first shortlist has this many candidates per result, and some to spare.
 CANDIDATES_PER_RESULT, SPARE_CANDIDATES = 2, 128
 GROWTH = 3
-# Up to this many candidates, an index costs more than it saves.
-DIRECT_MOST = 1200
 
 Pose = Callable[[Value], Problem]
 # (a shortlist to fill, how many candidates are wanted, how many were too few)
@@ -42,7 +39,8 @@ class CpuEngine(Engine):
         flat = array.flatten()
         for chunk in self.each(ir.ceil_div(flat.size, FILL_CHUNK), flat.size):
             start = chunk * FILL_CHUNK
-            self.simd.fill(flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK)), number)
+            part = flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK))
+            self.simd.fill_part_of(flat.size, part, number)
 
     def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
         for task in threads.claim(count):
@@ -50,7 +48,7 @@ class CpuEngine(Engine):
                 yield task, kept
 
     def solve(
-        self, problem: Problem, supply: Supply | None = None, *, is_short: bool = False
+        self, problem: Problem, supply: Supply | None = None, *, directly: bool = False
     ) -> Iterator[Selection]:
         """Greedy NMS of the best candidates is the start of greedy NMS of all.
 
@@ -64,27 +62,31 @@ class CpuEngine(Engine):
             else:
                 supply(shortlist, wanted, ir.let(shortlist.count))
             shortlist.finish(wanted)
-            kept = self._suppress(problem, shortlist, is_short)
-            with ir.when((kept.total >= problem.limit) | shortlist.is_complete()):
-                yield kept
+            keeper = Keeper(self.simd, problem, ir.let(shortlist.count))
+            with ir.when(shortlist.count > 0):
+                self._suppress(problem, shortlist, keeper, directly)
+            with ir.when((keeper.total >= problem.limit) | shortlist.is_complete()):
+                yield keeper.selection
                 searching.set(0)
             with ir.otherwise():
                 wanted.set(shortlist.count * GROWTH)
 
-    def _suppress(self, problem: Problem, shortlist: Shortlist, is_short: bool) -> Selection:
-        simd, count = self.simd, ir.let(shortlist.count)
-        keeper = Keeper(simd, problem, count)
-        # Leaving out a method that cannot be reached saves compile time.
-        is_short = is_short or (problem.size <= DIRECT_MOST).static == 1
-        with ir.when(count > 0):
-            if problem.decay is not None:
-                soft.suppress(simd, problem, shortlist, keeper)
-                return keeper.selection
-            with ir.when(ir.constant(False, "bool") if is_short else count > DIRECT_MOST):
-                tiers.suppress(simd, shortlist, Indexed(simd, problem, shortlist, keeper), keeper)
-            with ir.otherwise():
-                tiers.suppress(simd, shortlist, Direct(simd, problem, shortlist, keeper), keeper)
-        return keeper.selection
+    def _suppress(
+        self, problem: Problem, shortlist: Shortlist, keeper: Keeper, directly: bool
+    ) -> None:
+        simd = self.simd
+        if problem.decay is not None:
+            soft.suppress(simd, problem, shortlist, keeper)
+            return
+        if directly or (problem.size <= direct.ALWAYS_MOST).static:
+            is_direct = ir.constant(True, "bool")  # the other method is not even compiled
+        else:
+            count = ir.let(shortlist.count)
+            is_direct = direct.is_cheaper(simd, problem, count, shortlist.candidates.__getitem__)
+        with ir.when(is_direct):
+            tiers.suppress(simd, shortlist, direct.Direct(simd, problem, shortlist, keeper), keeper)
+        with ir.otherwise():
+            tiers.suppress(simd, shortlist, Indexed(simd, problem, shortlist, keeper), keeper)
 
 
 def first_guess(problem: Problem) -> Value:

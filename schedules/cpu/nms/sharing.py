@@ -13,7 +13,8 @@ from tvm_vision_ops.ops.greedy import Problem, Selection
 
 from .. import threads
 from ..simd import Simd
-from .engine import DIRECT_MOST, GROWTH, CpuEngine, Pose, first_guess
+from . import direct
+from .engine import GROWTH, CpuEngine, Pose, first_guess
 from .grid import scatter
 from .shortlist import Shortlist
 
@@ -75,8 +76,8 @@ class SharingClasses(CpuEngine):
     def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
         for task in ir.loop(count):
             problem = pose(task)
-            with ir.when(problem.size <= DIRECT_MOST):
-                for kept in self.solve(problem, is_short=True):
+            with ir.when(direct.is_cheaper(self.simd, problem, problem.size, lambda i: i)):
+                for kept in self.solve(problem, directly=True):
                     yield task, kept
             with ir.otherwise():
                 yield task, self._solve_in_groups(problem)

@@ -12,10 +12,12 @@ from tvm_vision_ops.ops.scan import Scan, accumulator_type, term
 from .. import threads
 from ..simd import Simd
 
-STRIP_COLUMNS = 2048  # their running values stay in the first-level cache
+# Threads on narrower strips fight over cache lines; a wider one's sums leave the first-level cache.
+STRIP_COLUMNS_LEAST, STRIP_COLUMNS_MOST = 256, 2048
 # A vector runs down a tile in a register. Many rows of a wide tile would evict one another.
 TILE_ELEMENTS, TILE_ROWS_LEAST = 1024, 2
-FEW_COLUMNS = 256
+# An array with too few columns for two strips is cut into segments if it has this many elements.
+SEGMENTED_ELEMENTS_LEAST = 1 << 17
 SEGMENT_ELEMENTS = 1 << 14
 
 
@@ -23,16 +25,18 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
     outer, length, inner = x.shape
     dtype = accumulator_type(out.dtype)
     team = threads.workers_for(x.size)
-    few = (outer * inner < FEW_COLUMNS) & (x.size >= threads.PARALLEL_ELEMENTS)
+    few = (outer * inner < 2 * STRIP_COLUMNS_LEAST) & (x.size >= SEGMENTED_ELEMENTS_LEAST)
     cuts = ir.let(few if scan.regroups_safely(out.dtype) else False, "bool")
     segment_rows = ir.let(
         ir.select(cuts, ir.ceil_div(ir.constant(SEGMENT_ELEMENTS), inner), length)
     )
     segments = ir.let(ir.ceil_div(length, segment_rows))
     even_share = simd.round_up(ir.ceil_div(inner, ir.ceil_div(team, outer * segments)))
-    strip_columns = ir.let(ir.minimum(even_share, STRIP_COLUMNS))
+    strip_columns = ir.let(ir.clamp(even_share, STRIP_COLUMNS_LEAST, STRIP_COLUMNS_MOST))
     strips = ir.let(ir.ceil_div(inner, strip_columns))
-    tile_rows = ir.let(ir.maximum(TILE_ELEMENTS // strip_columns, TILE_ROWS_LEAST))
+    tile_rows = ir.let(
+        ir.maximum(TILE_ELEMENTS // ir.minimum(strip_columns, inner), TILE_ROWS_LEAST)
+    )
     (carries,) = ir.scratch((ir.select(cuts, outer * segments * inner, 0), dtype))
     carries = carries.reshape(outer, segments, inner)
 
@@ -42,7 +46,7 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
         left = ir.let(task % strips * strip_columns)
         width = ir.let(ir.minimum(strip_columns, inner - left))
         source, target = x.row(plane), out.row(plane)
-        running = ir.local(STRIP_COLUMNS, dtype)
+        running = ir.local(STRIP_COLUMNS_MOST, dtype)
         simd.fill(running.part(0, simd.round_up(width)), scan.identity)
         if writes:
             with ir.when(segment > 0):

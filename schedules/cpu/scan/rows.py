@@ -17,8 +17,6 @@ from .. import threads
 from ..simd import Simd, prefix, reduce, shift_up
 
 BLOCK = 2048
-# With this many rows per worker, sharing out whole rows is balanced enough.
-ROWS_PER_WORKER = 4
 # Products within this factor of one are far from float64's limits.
 SAFE_MAGNITUDE = 1e300
 
@@ -28,7 +26,7 @@ def scan_rows(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
     dtype = accumulator_type(out.dtype)
     blocks = ir.let(ir.ceil_div(length, BLOCK))
     team = threads.workers_for(x.size)
-    whole_rows = (rows >= team * ROWS_PER_WORKER) | (rows % team == 0) | (blocks == 1)
+    whole_rows = threads.divides_well(rows, team) | (blocks == 1)
     segment_blocks = ir.let(ir.ceil_div(blocks, ir.select(whole_rows, 1, team)))
     segments = ir.let(ir.ceil_div(blocks, segment_blocks))
     early_blocks = ir.let((segments - 1) * segment_blocks)  # those with a segment after theirs
