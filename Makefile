@@ -30,9 +30,9 @@ test-relax test-relay: test-%: .venv/%/ready
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
 
-.venv/relax/ready: pyproject.toml requirements/develop.txt
+.venv/relax/ready: pyproject.toml requirements/develop.txt requirements/lint.txt
 	$(PYTHON) -m venv $(@D)
-	$(RELAX)/pip install --quiet --editable . --requirement requirements/develop.txt mypy ruff
+	$(RELAX)/pip install --quiet --editable . --requirement requirements/develop.txt --requirement requirements/lint.txt
 	touch $@
 
 .venv/relay/ready: pyproject.toml requirements/develop.txt requirements/relay.txt

@@ -11,7 +11,7 @@ from ..ir import Memory, Value
 from .geometry import lowest_key, working_type
 from .greedy import Engine, Problem, Suppression
 from .operands import FLOATS, NO_LIMIT, Limit, Shape, Tensor, Threshold, at_most
-from .operator import Call, Operator, Requirement, shared
+from .operator import Call, Operator, Requirement
 
 PADDING = {"onnx": -1, "tensorflow": 0}
 
@@ -148,5 +148,5 @@ def all_class_nms(
     pairs [batch, classes * n, 2], their float32 scores, and an int64 count for each image.
     """
     limit = NO_LIMIT if max_output_boxes_per_class is None else max_output_boxes_per_class
-    operator = shared(AllClassNms, bool(center_point_box), str(output_format))
+    operator = AllClassNms.shared(bool(center_point_box), str(output_format))
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

@@ -12,7 +12,7 @@ from ..ir import Memory, Value
 from .geometry import is_number, just_below, lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Selection, Suppression
 from .operands import INTEGERS, NO_LIMIT, Limit, Shape, Tensor, Threshold, integer
-from .operator import Call, Requirement, shared
+from .operator import Call, Requirement
 from .valid_counts import DATA, PADDING, column_requirements
 
 
@@ -188,8 +188,7 @@ def non_max_suppression(
     The rows are then packed, carry the decayed scores, and come before the indices, if any.
     """
     soft = not (isinstance(soft_nms_sigma, (float, numbers.Real)) and soft_nms_sigma <= 0)
-    operator = shared(
-        ClassicNms,
+    operator = ClassicNms.shared(
         bool(force_suppress),
         integer("coord_start", coord_start),
         integer("score_index", score_index),

@@ -11,7 +11,7 @@ from ..ir import Memory, Value
 from .geometry import lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Quota, Suppression
 from .operands import FLOATS, Limit, Shape, Tensor, Threshold, integer, limit_or_none
-from .operator import MAX_BOXES, Call, Requirement, shared
+from .operator import MAX_BOXES, Call, Requirement
 
 PADDING = 0
 
@@ -160,6 +160,6 @@ def combined_nms(
     class comes first, then the lower box. `clip_boxes` clamps the results' corners to [0, 1].
     `max_total` is a shape, so it cannot be a tensor. The other rules are those of `nms`.
     """
-    operator = shared(CombinedNms, integer("max_total", max_total), bool(clip_boxes))
+    operator = CombinedNms.shared(integer("max_total", max_total), bool(clip_boxes))
     limit = limit_or_none("max_output_per_class", max_output_per_class)
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

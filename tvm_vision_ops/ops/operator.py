@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
@@ -28,6 +28,12 @@ class Operator:
 
     name: ClassVar[str]
     operands: ClassVar[tuple[Tensor | Scalar, ...]]
+
+    @classmethod
+    @functools.cache
+    def shared(cls, *attributes: Any) -> Operator:
+        """One instance for each set of attributes, so that its address finds its kernel."""
+        return cls(*attributes)
 
     @property
     def result_count(self) -> int:
@@ -102,12 +108,6 @@ class Operator:
     def results(self, args: Sequence[Any]) -> list[Spec]:
         self.check(args)
         return [Spec(*pair) for pair in zip(self.shapes(args), self.dtypes(args), strict=True)]
-
-
-@functools.cache
-def shared(kind: Callable[..., Operator], *attributes: Any) -> Operator:
-    """One instance for each set of attributes, so that its address finds its kernel."""
-    return kind(*attributes)
 
 
 Call: TypeAlias = tuple[Operator, tuple[Any, ...]]

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import ir
 from .operands import FLOATS, INTEGERS, Shape, SignatureError, Tensor, integer
-from .operator import Call, Operator, Requirement, shared
+from .operator import Call, Operator, Requirement
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ def term(element: ir.Value, dtype: str) -> ir.Value:
 def _call(scan: type[Scan], x: Any, axis: Any, dtype: Any, exclusive: bool, reverse: bool) -> Call:
     axis = None if axis is None else integer("axis", axis)
     dtype = None if dtype is None else _dtype_name(dtype)
-    return shared(scan, axis, dtype, exclusive, reverse), (x,)
+    return scan.shared(axis, dtype, exclusive, reverse), (x,)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import Any
 from .. import ir
 from .geometry import widen
 from .operands import FLOATS, Shape, Tensor, Threshold, integer
-from .operator import Call, Operator, Requirement, shared
+from .operator import Call, Operator, Requirement
 
 PADDING = -1
 
@@ -76,7 +76,7 @@ def get_valid_counts(
     is int32 [batch], and `indices` is int32 [batch, boxes]: where each row came from. Rows and
     indices past the count are -1.
     """
-    operator = shared(
-        GetValidCounts, integer("id_index", id_index), integer("score_index", score_index)
+    operator = GetValidCounts.shared(
+        integer("id_index", id_index), integer("score_index", score_index)
     )
     return operator, (data, score_threshold)
