@@ -34,8 +34,8 @@ OURS = {
     "enabled-relay": ("relay", "in_tvm:Enabled"),
 }
 CONTENDERS = PEERS | OURS
-# A peer this many times slower than the best is timed in the first round only.
-HOPELESS = 3
+# Later rounds time only the array functions, and peers within this factor of the best on some case.
+CLOSE = 1.5
 
 
 def measure(contender, suite, answers, options):
@@ -44,13 +44,20 @@ def measure(contender, suite, answers, options):
     command = [python, "-m", "benchmarks.worker", f"benchmarks.{cls}", suite, answers, options.only]
     threads = dict.fromkeys(("TVM_NUM_THREADS", "OMP_NUM_THREADS"), str(options.threads))
     env = os.environ | threads
-    done = subprocess.run(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{contender} failed with status {done.returncode}:\n{done.stderr}")
     return dict(map(json.loads, done.stdout.splitlines()))
 
 
 def fastest_peer(times, case):
     timed = [(times[peer][case], peer) for peer in PEERS if times.get(peer, {}).get(case)]
     return min(timed, default=(float("nan"), "none"))
+
+
+def is_close(times, peer):
+    cases = times.get(peer, {})
+    return any(t and t < CLOSE * fastest_peer(times, case)[0] for case, t in cases.items())
 
 
 def race(suite, options):
@@ -63,15 +70,7 @@ def race(suite, options):
                 best = times.setdefault(contender, {})
                 for case, seconds in measure(contender, suite, answers, options).items():
                     best[case] = seconds and min(seconds, best.get(case) or seconds)
-            contenders = [
-                contender
-                for contender in contenders
-                if contender in OURS
-                or any(
-                    t and t < HOPELESS * fastest_peer(times, c)[0]
-                    for c, t in times[contender].items()
-                )
-            ]
+            contenders = ["arrays", *(peer for peer in PEERS if is_close(times, peer))]
     return {contender: cases for contender, cases in times.items() if cases}
 
 
@@ -107,7 +106,7 @@ def main():
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--only", default="", help="only the cases whose names contain this")
     parser.add_argument("--threads", type=int, default=psutil.cpu_count(logical=False))
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     options.contenders = [*options.contenders, "arrays"]
     for name in options.suites:

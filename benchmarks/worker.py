@@ -15,12 +15,12 @@ import numpy as np
 
 from .cases import SUITES
 
-SECONDS_PER_CASE, LEAST_RUNS = 0.4, 3
+SECONDS_PER_CASE = 0.3
 
 
 def median_seconds(run):
     times, deadline = [], time.perf_counter() + SECONDS_PER_CASE
-    while len(times) < LEAST_RUNS or time.perf_counter() < deadline:
+    while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

@@ -28,7 +28,9 @@ def anchor_centres() -> np.ndarray:
 
 def post_process(op: Any, const: Any, concatenate: Any, offsets: Any, logits: Any) -> Any:
     """Rows of (score, left, top, right, bottom), best first and padded with -1."""
-    shift, size = (op.take(offsets, const(np.int64(pair)), axis=2) for pair in ([0, 1], [2, 3]))
+    shift, size = (
+        op.take(offsets, const(np.int64(pair)), axis=2, mode="clip") for pair in ([0, 1], [2, 3])
+    )
     centre = shift + const(anchor_centres().astype("float32"))
     half = size * const(np.float32(0.5))
     rows = concatenate([op.sigmoid(logits), centre - half, centre + half], axis=2)

@@ -13,8 +13,8 @@ from .llvm import bit_length
 from .simd import Simd, prefix, reduce
 
 # Up to this many keys, a sorting network beats the passes of a radix sort.
-NETWORK_MOST = 512
-DIGIT_BITS_LEAST, DIGIT_BITS_MOST = 6, 11
+NETWORK_MOST = 1024
+DIGIT_BITS_LEAST, DIGIT_BITS_MOST = 6, 13
 
 # How far a key is below the highest, as an unsigned integer.
 Distance = Callable[[Value], Value]
@@ -138,12 +138,12 @@ def _radix_sort(
     """Least digit first, over only the bits in which keys differ. Returns the row it ends in."""
     unsigned = f"uint{ir.bits_of(keys.dtype)}"
     widest = ir.clamp(bit_length(count), DIGIT_BITS_LEAST, DIGIT_BITS_MOST)
-    passes = ir.let(ir.ceil_div(bits, ir.let(widest)))
-    digit_bits = ir.let(ir.ceil_div(bits, ir.maximum(passes, 1)))
+    passes = ir.let(ir.maximum(ir.ceil_div(bits, ir.let(widest)), 1))
+    digit_bits = ir.let(ir.ceil_div(bits, passes))
     buckets = ir.let(1 << digit_bits)
     table = ir.local((1 << DIGIT_BITS_MOST) + 2 * simd.lanes, "int32")
 
-    def sort_by_digit(digit: Value) -> None:
+    def sort_by_digit(digit: Value, *, moves_keys: bool) -> None:
         source, target = digit & 1, (digit + 1) & 1
         old_keys, new_keys = keys.row(source), keys.row(target)
         old_values, new_values = values.row(source), values.row(target)
@@ -153,9 +153,11 @@ def _radix_sort(
             return ((distance(old_keys[item]) >> shift) & mask).astype(ir.INDEX)
 
         for item, place in counting_sort(simd, count, bucket_of, buckets, table):
-            new_keys[place] = old_keys[item]
+            if moves_keys:
+                new_keys[place] = old_keys[item]
             new_values[place] = old_values[item]
 
-    for digit in ir.loop(passes):
-        sort_by_digit(digit)
+    for digit in ir.loop(passes - 1):
+        sort_by_digit(digit, moves_keys=True)
+    sort_by_digit(passes - 1, moves_keys=False)
     return passes & 1

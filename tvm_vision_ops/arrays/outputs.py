@@ -6,6 +6,7 @@ several times longer than these kernels take to fill it. So the last few are kep
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from typing import Any
 
@@ -34,12 +35,11 @@ class _Loan:
         self._return_to.append(self._block)
 
 
-def recycled(fresh: Array) -> Array:
-    """A better home for a large result than `fresh`, whose pages have not been touched yet."""
-    size = fresh.nbytes + 64
+def allocate_large(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    size = math.prod(shape) * dtype.itemsize + 64
     if size > RECYCLED_BYTES_MOST:
-        return fresh
-    return np.asarray(_Loan(_block(size), fresh.shape, fresh.dtype))
+        return np.empty(shape, dtype)
+    return np.asarray(_Loan(_block(size), shape, dtype))
 
 
 def _block(size: int) -> Array:

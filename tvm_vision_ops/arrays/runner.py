@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
 from . import interop, machine
 from .interop import Array
-from .outputs import RECYCLED_BYTES_LEAST, recycled
+from .outputs import RECYCLED_BYTES_LEAST, allocate_large
 
 
 class _Compiled(NamedTuple):
@@ -52,15 +53,14 @@ def run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     function, dtypes, trims = _compiled.get(key) or _compile(key, operator, args)
     try:
         shapes: Any = operator.shapes(args)
-        if out is None:
-            results = []
-            for shape, dtype in zip(shapes, dtypes):  # noqa: B905
-                result = np.empty(shape, dtype)
-                results.append(result if result.nbytes < RECYCLED_BYTES_LEAST else recycled(result))
-        else:
-            results = [_destination(out, args, shapes, dtypes)]
-        for result in results:
-            passed.append(result if result.size else host.empty(result))
+        results = [] if out is None else [_destination(out, args, shapes, dtypes)]
+        for shape, dtype in zip(shapes, dtypes):  # noqa: B905
+            size = prod(shape) * dtype.itemsize
+            if out is None:
+                results.append(
+                    (np.empty if size < RECYCLED_BYTES_LEAST else allocate_large)(shape, dtype)
+                )
+            passed.append(results[-1] if size else host.empty(results[-1]))
         function(*passed)
     except Exception:
         operator.check(_specs(args))  # says it better, if the arguments are to blame

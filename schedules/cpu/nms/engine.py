@@ -22,8 +22,8 @@ CANDIDATES_PER_RESULT, SPARE_CANDIDATES = 2, 128
 GROWTH = 3
 
 Pose = Callable[[Value], Problem]
-# (a shortlist to fill, how many candidates are wanted, how many were too few)
-Supply = Callable[[Shortlist, Value, Value], None]
+# (a shortlist to fill, how many are wanted, which it may raise, and how many were too few)
+Supply = Callable[[Shortlist, ir.Variable, Value], None]
 
 
 @dataclass

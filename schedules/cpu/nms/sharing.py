@@ -57,7 +57,7 @@ class _Pool:
             part.collect(begin, ir.minimum(begin + part_size, problem.size), self.wanted)
             self.counts[task], self.floors[task] = part.count, part.floor
 
-    def supply(self, problem: Value, into: Shortlist, wanted: Value, too_few: Value) -> None:
+    def supply(self, problem: Value, into: Shortlist, wanted: ir.Variable, too_few: Value) -> None:
         """Above the highest of their floors, the parts have every candidate between them."""
         tasks = problem * self.parts, (problem + 1) * self.parts
         into.clear()
@@ -67,6 +67,7 @@ class _Pool:
             into.extend(self.keys.row(task), self.candidates.row(task), ir.let(self.counts[task]))
         exhausted = (into.count <= too_few + too_few // 2) & (into.floor > into.problem.floor)
         with ir.when((self.parts == 0) | exhausted):
+            wanted.set(ir.maximum(wanted, self.wanted))
             into.collect(0, into.problem.size, wanted)
 
 
