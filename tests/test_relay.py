@@ -3,7 +3,16 @@ import numpy as np
 import pytest
 import reference
 import tvm
-from interfaces import ENABLED, STATIC_ENABLED, STATIC_GRAPH, STOCK, graph_module, run_module
+from interfaces import (
+    ENABLED,
+    STATIC_ENABLED,
+    STATIC_GRAPH,
+    STOCK,
+    build_enabled,
+    build_stock,
+    graph_module,
+    run_module,
+)
 from reference import assert_same
 from tvm import relay
 
@@ -53,3 +62,18 @@ def test_a_pipeline_with_neighbours_and_constants(vm, rng):
         (kept,) = run_module(graph_module(make, [(data.shape, "float32")]), "llvm", vm=vm)(data)
     count, rows, indices = reference.get_valid_counts(data, 0.5)
     assert_same(kept, tvo.non_max_suppression(rows, count, indices, 30, 0.4)[0] + 1)
+
+
+def test_an_ssd_head_equals_stock(rng):
+    def make(probabilities, offsets):
+        features = relay.zeros((1, 3, 10, 10), "float32")
+        anchors = relay.vision.multibox_prior(features, sizes=(0.2, 0.3), ratios=(1.0, 2.0))
+        rows, count = relay.vision.multibox_transform_loc(probabilities, offsets, anchors)
+        # As TVM's importers do, this passes the count for the indices that go unused.
+        return relay.vision.non_max_suppression(rows, count, count, top_k=100, return_indices=False)
+
+    args = rng.random((1, 5, 300), dtype=f32), rng.random((1, 1200), dtype=f32)
+    types = [(arg.shape, "float32") for arg in args]
+    assert_same(
+        build_enabled(make, types, "llvm")(*args), tuple(build_stock(make, types, "llvm")(*args))
+    )
