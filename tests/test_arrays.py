@@ -119,6 +119,13 @@ def test_new_sizes_and_numbers_compile_nothing(scene, monkeypatch):
     assert_same(kept, reference.nms(boxes[:77], scores[:77], 0.3, None, 5))
 
 
+def test_a_number_is_checked_even_if_an_equal_one_was_accepted(scene):
+    boxes, scores, kept = scene
+    assert_same(tvo.nms(boxes, scores, 0.5, max_output=2), kept[:2])
+    with pytest.raises(TypeError, match="max_output"):
+        tvo.nms(boxes, scores, 0.5, max_output=2.0)
+
+
 def test_inputs_are_untouched_and_memory_does_not_grow(scene):
     boxes, scores, _ = scene
     before, process = (boxes.copy(), scores.copy()), psutil.Process()

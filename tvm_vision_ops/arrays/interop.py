@@ -33,12 +33,23 @@ def as_numpy(name: str, array: Any) -> Array:
         raise TypeError(f"{name} must be a numeric array on the CPU: {error}") from error
 
 
+def as_number(name: str, scalar: Any) -> Any:
+    """The element of an array that has only one. Anything that is not an array stays as it is."""
+    if not hasattr(scalar, "shape"):
+        return scalar
+    array = as_numpy(name, scalar)
+    if array.size != 1:
+        raise ValueError(f"{name} must have one element (got {array.size})")
+    return array.item()
+
+
 def for_reading(array: Array) -> Array:
     """`array` as a kernel can read it. Copies only what is strided, unaligned or byte-swapped."""
+    if array.flags.carray and array.dtype.isnative:
+        return array
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    # TVM refuses read-only arrays, though no kernel writes to its inputs.
-    return array if array.flags.writeable else _writable(array)
+    return _writable(array)  # TVM refuses read-only arrays, though no kernel writes to its inputs
 
 
 def _writable(array: Array) -> Array:

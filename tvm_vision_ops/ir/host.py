@@ -89,9 +89,14 @@ def opaque(body: Stmt) -> Stmt:
     return tir.AttrStmt(0, "extern_scope", tir.const(0, "int32"), body)
 
 
-def empty(array: Any) -> Any:
-    """Stands in for a NumPy array without elements, whose strides TVM 0.27 would refuse."""
-    return array if HAS_RELAY else tvm.runtime.empty(array.shape, array.dtype.name)
+def call_with_empty_arrays(function: Callable[..., None], *args: Any) -> None:
+    """TVM 0.27 refuses the strides that NumPy gives an array without elements."""
+
+    def acceptable(arg: Any) -> Any:
+        is_refused = not HAS_RELAY and isinstance(arg, np.ndarray) and not arg.size
+        return tvm.runtime.empty(arg.shape, arg.dtype.name) if is_refused else arg
+
+    function(*map(acceptable, args))
 
 
 def number_parameter(name: str, dtype: str) -> tuple[Expr, Expr]:

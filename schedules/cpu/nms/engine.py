@@ -39,8 +39,7 @@ class CpuEngine(Engine):
         flat = array.flatten()
         for chunk in self.each(ir.ceil_div(flat.size, FILL_CHUNK), flat.size):
             start = chunk * FILL_CHUNK
-            part = flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK))
-            self.simd.fill_part_of(flat.size, part, number)
+            self.simd.fill(flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK)), number)
 
     def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
         for task in threads.claim(count):
