@@ -3,7 +3,7 @@
 import numpy as np
 
 # Either side of a vector, the last tier, the sorting network, the index, and a span of scores.
-SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 100, 400, 401, 513, 1500, 1501, 2049, 5000]
+SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 100, 400, 401, 601, 1025, 1501, 2049, 5000]
 THRESHOLDS = [0.0, 0.05, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.6, 0.7, 0.9, 1.0]
 
 

@@ -47,6 +47,8 @@ class Value:
         """The same bits, lane by lane, as another type."""
         if dtype == self.dtype:
             return self
+        if self.static == 0:  # TVM takes this one for a null pointer
+            return constant(0, dtype)
         return Value(host.intrinsic(vector_type(dtype, self.lanes), "reinterpret", self.expr))
 
     def broadcast(self, lanes: int) -> Value:

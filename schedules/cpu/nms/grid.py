@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ops.geometry import Box
 
 from ..llvm import bit_length
 from ..simd import Simd, reduce
@@ -21,7 +22,7 @@ from .survey import Spread, Survey, centre
 BOXES_PER_SLOT = 2
 # A square as tall as a row holds this many boxes, which balances the cost of starting on another
 # row against that of testing boxes too far above or below.
-BOXES_PER_SQUARE = 16
+BOXES_PER_SQUARE = 24
 # The largest cell, in mean box sizes. It applies where the boxes only seem to be spread thinly.
 ROW_HEIGHT_MOST, CELL_WIDTH_MOST = 8, 1
 
@@ -93,9 +94,9 @@ class Grid:
         longest_row = (self.slots * 49 // 128).astype(self.dtype)
         self.row_stride = ir.let(ir.clamp(width / cell_width, 1, longest_row).astype("uint32") | 1)
 
-        has_levels = ir.let(self.threshold < LEVELS_BELOW_IOU)
-        self.x = _Axis(survey.x, cell_width, has_levels)
-        self.y = _Axis(survey.y, row_height, has_levels)
+        self.has_levels = ir.let(self.threshold < LEVELS_BELOW_IOU)
+        self.x = _Axis(survey.x, cell_width, self.has_levels)
+        self.y = _Axis(survey.y, row_height, self.has_levels)
 
     @staticmethod
     def slots_for(boxes: Value) -> Value:
@@ -110,11 +111,11 @@ class Grid:
             width, height = ir.let(box.x2 - box.x1), ir.let(box.y2 - box.y1)
             widest.set(ir.maximum(ir.select(box.area > 0, width, 0), widest))
             tallest.set(ir.maximum(ir.select(box.area > 0, height, 0), tallest))
-            level = ir.let(ir.maximum(self.x.level(width), self.y.level(height)))
-            column = self.x.cell(centre(box.x1, box.x2), level)
-            row = self.y.cell(centre(box.y1, box.y2), level)
-            slot = self._slot(_plane(label, level), row, column)
-            slots[start] = ir.select(box.area > 0, slot, self.slots.astype("int32"))
+            with ir.when(self.has_levels):
+                level = ir.let(ir.maximum(self.x.level(width), self.y.level(height)))
+                slots[start] = self._slot_of(box, label, level)
+            with ir.otherwise():
+                slots[start] = self._slot_of(box, label, ir.constant(0, "int32"))
         self.x.largest.set(reduce(ir.maximum, widest))
         self.y.largest.set(reduce(ir.maximum, tallest))
         self.levels.set(ir.maximum(self.x.level(self.x.largest), self.y.level(self.y.largest)) + 1)
@@ -144,6 +145,12 @@ class Grid:
                 yield active, ir.select(fits, first, 0), ir.select(fits, first + columns, slots)
                 row += 1
                 active.set(active & simd.bits(rows > row))
+
+    def _slot_of(self, box: Box, label: Value | None, level: Value) -> Value:
+        column = self.x.cell(centre(box.x1, box.x2), level)
+        row = self.y.cell(centre(box.y1, box.y2), level)
+        slot = self._slot(_plane(label, level), row, column)
+        return ir.select(box.area > 0, slot, self.slots.astype("int32"))
 
     def _slot(self, plane: Value, row: Value, column: Value) -> Value:
         unwrapped = plane + row.view("uint32") * self.row_stride + column.view("uint32")

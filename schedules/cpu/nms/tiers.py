@@ -17,7 +17,7 @@ from .batch import Keeper
 from .shortlist import Shortlist
 
 TIER_FRACTION = 8  # a tier is the best eighth of those waiting, or up to twice that
-LAST_TIER_MOST = 400
+LAST_TIER_MOST = 600
 
 
 class Method(Protocol):
