@@ -29,6 +29,7 @@ test-relax test-relay: test-%: .venv/%/ready
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
+	$(RELAX)/python -m benchmarks.overheads
 
 .venv/relax/ready: pyproject.toml requirements/develop.txt requirements/lint.txt
 	$(PYTHON) -m venv $(@D)
