@@ -35,14 +35,17 @@ def compiled(operator: Operator, args: Sequence[Any], kind: tuple[Any, ...]) -> 
     """The kernel for all arguments of the same `kind` as `args`."""
     key = operator, kind
     if key not in _compiled:
-        specs = specs_of(args)
-        results = operator.results(specs)
         with _compiling:
-            machine.claim_cores()
-            trimmed = operator.trimmed()
-            function = _build(trimmed or operator, specs, results)
-        _compiled[key] = Kernel(function, [np.dtype(r.dtype) for r in results], trimmed is not None)
+            if key not in _compiled:  # another thread may have compiled it in the meantime
+                _compiled[key] = _compile(operator, specs_of(args))
     return _compiled[key]
+
+
+def _compile(operator: Operator, specs: Sequence[Any]) -> Kernel:
+    results, trimmed = operator.results(specs), operator.trimmed()
+    machine.claim_cores()
+    function = _build(trimmed or operator, specs, results)
+    return Kernel(function, [np.dtype(spec.dtype) for spec in results], trimmed is not None)
 
 
 def _build(
