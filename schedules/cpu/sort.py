@@ -95,11 +95,10 @@ def sort_descending(simd: Simd, keys: Memory, values: Memory, count: Value) -> M
     def distance(key: Value) -> Value:
         return high - key.view(unsigned)
 
-    row, by_network = ir.var(1), ir.var(0)
+    row = ir.var(0)  # where the values are: still the first, unless the network sorts them
     with ir.when(count <= NETWORK_MOST):
-        is_sorted = _network_sort(simd, keys, values, count, distance, bits)
-        by_network.set(ir.select(is_sorted, 1, 0))
-    with ir.when(by_network == 0):
+        row.set(ir.select(_network_sort(simd, keys, values, count, distance, bits), 1, 0))
+    with ir.when(row == 0):
         row.set(_radix_sort(simd, keys, values, count, distance, bits))
     return values.row(row)
 
