@@ -12,7 +12,8 @@ from importlib import metadata
 from typing import Any, TypeAlias, TypeVar
 
 from . import ir
-from .ir.host import Buffer, Stmt, Target
+from .ir.host import Buffer, Expr, Stmt, Target
+from .ir.memory import allocator, from_device_pool
 from .ops.operands import Scalar, Spec
 from .ops.operator import Operator
 
@@ -54,26 +55,34 @@ def spec_of(tensor: Any) -> Spec:
 
 
 def kernel(
-    operator: Operator, target: Target, args: Sequence[Any], results: Sequence[Buffer]
+    operator: Operator,
+    target: Target,
+    args: Sequence[Any],
+    results: Sequence[Buffer],
+    device_scratch: Callable[[ir.Value], Expr] = from_device_pool,
 ) -> Stmt:
     """The operator's code, behind the shape checks that had to wait for run time.
 
     An argument is None, a Python number, an `ir.Value` or a buffer.
     """
     schedule = find_schedule(operator, target)
-    if schedule is None and "cpu" not in target.keys:
+    is_cpu = "cpu" in target.keys
+    if schedule is None and not is_cpu:
         raise NotImplementedError(f"{operator.name} has no schedule for {target.kind.name}")
 
     def is_buffer(arg: Any) -> bool:
         return not (arg is None or isinstance(arg, (int, float, ir.Value)))
 
     def bind(operand: Any, arg: Any) -> Any:
-        if is_buffer(arg):
-            memory = ir.argument(arg, operand.name)
-            return ir.let(operand.read(memory[()])) if isinstance(operand, Scalar) else memory
-        return None if arg is None else ir.let(arg, operand.dtype)
+        if arg is None or not isinstance(operand, Scalar):
+            return None if arg is None else ir.argument(arg, operand.name)
+        number = operand.read(ir.argument(arg, operand.name)[()]) if is_buffer(arg) else arg
+        # The host cannot read a device's tensor, so there each launch reads it for itself.
+        return (ir.let if is_cpu else ir.as_value)(number, operand.dtype)
 
     def body() -> None:
+        if not is_cpu:
+            allocator.set(device_scratch)
         for condition, message in operator.check([spec_of(a) if is_buffer(a) else a for a in args]):
             ir.require(condition, message)
         inputs = [bind(*pair) for pair in zip(operator.operands, args, strict=True)]

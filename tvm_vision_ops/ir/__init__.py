@@ -1,7 +1,7 @@
 """A small kernel builder: Python that reads like the algorithm and emits TIR, on either TVM."""
 
 from .builder import Variable, block, let, loop, otherwise, record, require, var, when, while_
-from .memory import Memory, argument, local, scratch
+from .memory import Memory, argument, at, local, scratch
 from .value import (
     INDEX,
     Index,
@@ -31,6 +31,7 @@ __all__ = [
     "absolute",
     "argument",
     "as_value",
+    "at",
     "bits_of",
     "block",
     "ceil_div",

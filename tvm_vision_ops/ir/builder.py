@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -43,16 +43,19 @@ class _Opening:
 
 # The entries of each open block, innermost last.
 _blocks: ContextVar[list[list[Stmt | _Branch | _Opening]]] = ContextVar("blocks")
+# Whether those blocks are inside the launch of a GPU kernel.
+on_device = ContextVar("on_device", default=False)
 
 
 def record(body: Callable[[], None]) -> Stmt:
     """The statements that `body` emits."""
-    token = _blocks.set([[]])
-    try:
-        body()
-        return host.opaque(_close_block())
-    finally:
-        _blocks.reset(token)
+    return copy_context().run(_record, body)  # whatever it sets ends with it, even on an error
+
+
+def _record(body: Callable[[], None]) -> Stmt:
+    _blocks.set([[]])
+    body()
+    return host.opaque(_close_block())
 
 
 def emit(statement: Stmt) -> None:
@@ -92,7 +95,12 @@ def place(pointer: Expr, dtype: str, name: str) -> Buffer:
 
 
 def on_stack(size: int, dtype: str) -> Buffer:
-    """Not one of TVM's own allocations, which it moves to the heap, shrinks, or shares."""
+    """Memory that is private to a thread, for the rest of the block."""
+    if on_device.get():
+        registers = host.buffer([size], dtype, "r", "local")
+        enclose(partial(host.allocate, registers))
+        return registers
+    # Not one of TVM's own allocations, which on a CPU it moves to the heap, shrinks, or shares.
     return place(_stack_words(-(-size * bits_of(dtype) // 64)), dtype, "local")
 
 
@@ -102,7 +110,7 @@ def _stack_words(count: int) -> Expr:
 
 
 class Variable(Value):
-    """A mutable scalar or vector, which LLVM keeps in a register."""
+    """A mutable scalar or vector, which the compiler keeps in a register."""
 
     def __init__(self, initial: Value) -> None:
         self._cell = on_stack(initial.lanes, initial.dtype)

@@ -1,11 +1,11 @@
 """Everything that TVM 0.19 and TVM 0.27 spell differently. No other kernel code knows the version.
 
-Statements that open a scope (`let`, `view`) take the rest of that scope as `body`.
+Statements that open a scope (`let`, `view`, `allocate`) take the rest of that scope as `body`.
 """
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ GRAPH_LEVEL = "relay" if HAS_RELAY else "relax"
 TensorArray = tvm.nd.NDArray if HAS_RELAY else tvm.runtime.Tensor
 tensor_array = tvm.nd.array if HAS_RELAY else tvm.runtime.tensor
 Load = tir.BufferLoad if HAS_RELAY else tvm.ir.TensorLoad
+Call = tir.Call if HAS_RELAY else tvm.ir.Call
 VECTOR_BOOL = "uint1" if HAS_RELAY else "bool"
 string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
 
@@ -60,11 +61,18 @@ def assertion(condition: Expr, message: str) -> Stmt:
     return tir.AssertStmt(condition, string("ValueError"), [string(message)])
 
 
-def buffer(shape: Sequence[Expr], dtype: str, name: str) -> Buffer:
+def buffer(shape: Sequence[Expr], dtype: str, name: str, scope: str = "") -> Buffer:
     """Declares a buffer, with no more than its elements' alignment."""
     alignment = np.dtype(dtype).itemsize
     layout = {} if HAS_RELAY else {"layout": None}
-    return tir.decl_buffer(shape, dtype, name, data_alignment=alignment, **layout)
+    return tir.decl_buffer(shape, dtype, name, scope=scope, data_alignment=alignment, **layout)
+
+
+def allocate(whole: Buffer, body: Stmt) -> Stmt:
+    if HAS_RELAY:
+        always, declared = tir.const(True), tir.DeclBuffer(whole, body)
+        return tir.Allocate(whole.data, whole.dtype, whole.shape, always, declared)
+    return sequence([tir.AllocBuffer(whole), body])
 
 
 def pointer_to(whole: Buffer) -> Expr:
@@ -87,6 +95,27 @@ def address_of(element: Expr) -> Expr:
 def opaque(body: Stmt) -> Stmt:
     """Marks `body` as one step, so that no buffer it points into is reused before its end."""
     return tir.AttrStmt(0, "extern_scope", tir.const(0, "int32"), body)
+
+
+def rewrite(body: Stmt, kinds: Collection[type], replace: Callable[[Expr], Expr]) -> Stmt:
+    """`body` with each expression of the given `kinds` replaced, innermost first."""
+    if HAS_RELAY:
+        names = ["FloatImm" if k is tir.FloatImm else f"tir.{k.__name__}" for k in kinds]
+        return tir.stmt_functor.ir_transform(body, None, replace, names)
+    import tvm_ffi
+
+    return tvm_ffi.structural_map(body, (tuple(kinds), replace))
+
+
+def reads_memory(expr: Expr) -> bool:
+    loads: list[Expr] = []
+
+    def note(load: Expr) -> Expr:
+        loads.append(load)
+        return load
+
+    rewrite(tir.Evaluate(expr), [Load], note)
+    return bool(loads)
 
 
 def call_with_empty_arrays(function: Callable[..., None], *args: Any) -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Literal
 
@@ -94,7 +96,8 @@ class Memory:
         return first if lanes == 1 else tir.Ramp(first, as_value(self.stride).expr, lanes)
 
 
-def _at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
+def at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
+    """The array that `pointer` points to, for the rest of the block."""
     extents = tuple(as_value(extent).astype(INDEX) for extent in shape)
     return Memory(builder.place(pointer, dtype, name), dtype, extents)
 
@@ -102,7 +105,7 @@ def _at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
 def argument(buffer: Buffer, name: str) -> Memory:
     """A kernel's view of one of its tensors. Booleans are seen as the bytes that hold them."""
     dtype = str(buffer.dtype).replace("bool", "uint8")
-    return _at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
+    return at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
 
 
 def local(size: int, dtype: str) -> Memory:
@@ -110,25 +113,42 @@ def local(size: int, dtype: str) -> Memory:
     return Memory(builder.on_stack(size, dtype), dtype, (as_value(size),))
 
 
-def scratch(*arrays: tuple[Index, str]) -> list[Memory]:
-    """Uninitialised (size, dtype) arrays, from one allocation that lasts to the end of the block.
-
-    It goes to TVM's workspace pool directly, because TVM's own allocations are hoisted, and so
-    cannot have a size that depends on the data.
-    """
-    starts = [as_value(0)]
-    for size, dtype in arrays:
-        lines = ceil_div(as_value(size).astype(INDEX) * (bits_of(dtype) // 8), CACHE_LINE)
-        starts.append(builder.let(starts[-1] + lines * CACHE_LINE))
-    total = starts.pop().astype("uint64")
-    arena = _at(tir.TVMBackendAllocWorkspace(_CPU, 0, total.expr, 1, 8), [0], "uint8", "arena")
+def from_cpu_pool(size: Value) -> Expr:
+    """Straight from TVM's workspace pool, so that the size may depend on the data."""
+    pointer = tir.TVMBackendAllocWorkspace(_CPU, 0, size.astype("uint64").expr, 1, 8)
+    arena = at(pointer, [size], "uint8", "arena")
 
     def then_free(body: Stmt) -> Stmt:
         release = tir.TVMBackendFreeWorkspace(_CPU, 0, arena.address(0))
         return host.sequence([body, tir.Evaluate(release)])
 
     builder.enclose(then_free)
-    return [
-        _at(arena.address(start), [size], dtype, "scratch")
-        for start, (size, dtype) in zip(starts, arrays, strict=True)
+    return arena.address(0)
+
+
+def from_device_pool(size: Value) -> Expr:
+    """TVM moves this allocation to the top of the function: the size may use shapes, not lets."""
+    words = host.buffer([(size // 8 + 1).expr], "uint64", "arena")
+    builder.enclose(partial(host.allocate, words))
+    return host.pointer_to(words)
+
+
+# Where scratch comes from: a number of bytes to a pointer that lasts to the end of the block.
+allocator: ContextVar[Callable[[Value], Expr]] = ContextVar("allocator", default=from_cpu_pool)
+
+
+def scratch(*arrays: tuple[Index, str]) -> list[Memory]:
+    """Uninitialised (size, dtype) arrays, from one allocation that lasts to the end of the block.
+
+    For a GPU they are in device memory, and are allocated outside the launches.
+    """
+    lengths = [
+        ceil_div(as_value(size).astype(INDEX) * (bits_of(dtype) // 8), CACHE_LINE) * CACHE_LINE
+        for size, dtype in arrays
     ]
+    arena = at(allocator.get()(sum(lengths, as_value(0))), [0], "uint8", "arena")
+    views, start = [], as_value(0)
+    for (size, dtype), length in zip(arrays, lengths, strict=True):
+        views.append(at(arena.address(start), [size], dtype, "scratch"))
+        start = builder.let(start + length)
+    return views

@@ -9,7 +9,7 @@ from typing import Any
 from .. import ir
 from ..ir import Memory, Value
 from .geometry import lowest_key, working_type
-from .greedy import Engine, Problem, Suppression
+from .greedy import Engine, Problem, Suppression, Tasks
 from .operands import FLOATS, NO_LIMIT, Limit, Shape, Tensor, Threshold, at_most
 from .operator import Call, Operator, Requirement
 
@@ -57,75 +57,54 @@ class AllClassNms(Suppression):
         batch, classes, size = scores.shape
         if self.stock:
             limit = ir.select(limit < 0, size, limit)
-        limit = ir.let(ir.clamp(limit, 0, size))
-        floor = lowest_key(score_threshold, scores.dtype)
-        iou_threshold = ir.let(iou_threshold.astype(working_type(boxes.dtype)))
-        tasks = ir.let(batch * classes)
+        limit, tasks = ir.clamp(limit, 0, size), batch * classes
 
         def pose(task: Value) -> Problem:
             return Problem(
                 scores=scores.reshape(tasks, size).row(task),
-                floor=floor,
+                floor=lowest_key(score_threshold, scores.dtype),
                 coordinates=boxes.row(task // classes).row,
                 box_dtype=boxes.dtype,
-                iou_threshold=iou_threshold,
-                limit=limit,
+                iou_threshold=ir.let(iou_threshold.astype(working_type(boxes.dtype))),
+                limit=ir.let(limit),
                 centered=self.center_point_box,
             )
 
-        winners, starts = ir.scratch((tasks * limit, "int32"), (tasks + 1, "int64"))
-        winners = winners.reshape(tasks, limit)
-        for task, kept in engine.select(tasks, pose):
-            winners.row(task).assign(kept.candidates.part(0, kept.total))
-            starts[task + 1] = kept.total
-        starts[0] = 0
-        for task in ir.loop(tasks):
-            starts[task + 1] += starts[task]
+        room = engine.bound(limit, size)
+        winners, totals, starts = ir.scratch(
+            (tasks * room, "int32"), (tasks, "int64"), (tasks, "int64")
+        )
+        winners = winners.reshape(tasks, room)
+        for task, kept in engine.select(Tasks(tasks, size, room, pose)):
+            for slot in engine.across(kept.total):
+                winners[task, slot] = kept.candidates[slot]
+            for _ in engine.once():
+                totals[task] = kept.total
 
-        write = self._write_onnx if self.output_format == "onnx" else self._write_tensorflow
-        write(engine, scores, winners, starts, results)
+        # ONNX's format has one list of rows, and TensorFlow's has one for each image.
+        is_onnx, rows, counts = self.output_format == "onnx", results[0], results[-1]
+        lists, members = (1, tasks) if is_onnx else (batch, classes)
+        for owner in engine.each(lists, tasks):
+            total, first = ir.var(0), ir.let(owner * members)
+            for member, start in engine.offsets(members, totals.part(first).__getitem__, total):
+                starts[first + member] = start
+            for _ in engine.once():
+                counts[owner] = total
 
-    def _write_onnx(
-        self,
-        engine: Engine,
-        scores: Memory,
-        winners: Memory,
-        starts: Memory,
-        results: Sequence[Memory],
-    ) -> None:
-        rows, count = results
-        tasks, classes = winners.shape[0], scores.shape[1]
-        count[0] = total = ir.let(starts[tasks])
-        for task in engine.each(tasks, total * 3):
+        if not is_onnx:
+            for array in results[:2]:
+                engine.fill(array, PADDING["tensorflow"])
+        elif self.pads:
+            engine.fill(rows, PADDING["onnx"], start=counts[0])
+        for task in engine.each(tasks, counts[0] * 3 if is_onnx else winners.size):
             image, label, start = map(ir.let, (task // classes, task % classes, starts[task]))
-            for i in ir.loop(starts[task + 1] - start):
-                for column, value in enumerate((image, label, winners[task, i])):
-                    rows[start + i, column] = value
-        if self.pads:
-            engine.fill(rows.part(total), PADDING["onnx"])
-
-    def _write_tensorflow(
-        self,
-        engine: Engine,
-        scores: Memory,
-        winners: Memory,
-        starts: Memory,
-        results: Sequence[Memory],
-    ) -> None:
-        rows, kept_scores, counts = results
-        batch, classes, _ = scores.shape
-        for array in (rows, kept_scores):
-            engine.fill(array, PADDING["tensorflow"])
-        for image in engine.each(batch, starts[batch * classes] * 3):
-            slot = ir.var(0)
-            for label in ir.loop(classes):
-                task = image * classes + label
-                for i in ir.loop(starts[task + 1] - starts[task]):
-                    rows[image, slot, 0] = label
-                    rows[image, slot, 1] = winners[task, i]
-                    kept_scores[image, slot] = scores[image, label, winners[task, i]]
-                    slot += 1
-            counts[image] = slot
+            for i in engine.across(totals[task]):
+                box = ir.let(winners[task, i])
+                if is_onnx:
+                    rows[start + i, 0], rows[start + i, 1], rows[start + i, 2] = image, label, box
+                else:
+                    rows[image, start + i, 0], rows[image, start + i, 1] = label, box
+                    results[1][image, start + i] = scores[image, label, box]
 
 
 def all_class_nms(

@@ -10,7 +10,7 @@ from typing import Any
 from .. import ir
 from ..ir import Memory, Value
 from .geometry import is_number, just_below, lowest_key, widen, working_type
-from .greedy import Classes, Engine, Problem, Selection, Suppression
+from .greedy import Classes, Engine, Problem, Selection, Suppression, Tasks
 from .operands import INTEGERS, NO_LIMIT, Limit, Shape, Tensor, Threshold, integer
 from .operator import Call, Requirement
 from .valid_counts import DATA, PADDING, column_requirements
@@ -73,13 +73,9 @@ class ClassicNms(Suppression):
         data, valid_count, indices, limit, iou_threshold, top_k, sigma, score_threshold = args
         batch, boxes, _ = data.shape
         dtype = working_type(data.dtype)
-        iou_threshold = ir.let(iou_threshold.astype(dtype))
-        bypassed = ir.let(iou_threshold <= 0 if self.relay else False, "bool")
-        limit = ir.let(ir.select(limit < 0, boxes, ir.minimum(limit, boxes)))
-        top_k = ir.let(ir.select(top_k > 0, top_k, NO_LIMIT))
-        strict_threshold = ir.let(just_below(iou_threshold))
-        floor = lowest_key(score_threshold, dtype)
-        decay = None if sigma is None else ir.let(ir.select(sigma > 0, -0.5 / sigma, 0))
+        iou_threshold = iou_threshold.astype(dtype)
+        bypassed = ir.as_value(iou_threshold <= 0 if self.relay else False, "bool")
+        limit = ir.select(limit < 0, boxes, ir.minimum(limit, boxes))
 
         def valid_rows(image: Value) -> Memory:
             count = valid_count[image].astype(ir.INDEX)
@@ -90,24 +86,28 @@ class ClassicNms(Suppression):
             rows = valid_rows(image)
             problem = Problem(
                 scores=rows.column(self.score_index),
-                floor=floor,
+                floor=lowest_key(score_threshold, dtype),
                 coordinates=lambda row: rows.row(row).part(self.coord_start, 4),
                 box_dtype=data.dtype,
-                iou_threshold=strict_threshold,
-                limit=ir.let(ir.select(bypassed, 0, limit)),
-                top_k=top_k,
-                decay=decay,
+                iou_threshold=ir.let(just_below(iou_threshold)),
+                limit=ir.let(ir.select(ir.let(bypassed), 0, limit)),
+                top_k=ir.let(ir.select(top_k > 0, top_k, NO_LIMIT)),
+                decay=None if sigma is None else ir.let(ir.select(sigma > 0, -0.5 / sigma, 0)),
                 wants_ranks=self.leaves_gaps,
             )
             return self._with_classes(problem, rows)
 
         for array in results[: self.returns_rows + self.return_indices]:
             engine.fill(array, PADDING)
-        for image, kept in engine.select(batch, pose):
-            self._write(image, kept, data, indices, results)
-        with ir.when(bypassed & (limit > 0)):
-            for image in ir.loop(batch):
-                self._write(image, self._pass_through(valid_rows(image)), data, indices, results)
+        for image, kept in engine.select(Tasks(batch, boxes, engine.bound(limit, boxes), pose)):
+            self._write(engine, image, kept, data, indices, results)
+        if bypassed.static != 0:
+            places, scores = ir.scratch((batch * boxes, "int32"), (batch * boxes, data.dtype))
+            for image in engine.each(batch, 0):
+                with ir.when(bypassed & (limit > 0)):
+                    lists = (array.part(image * boxes) for array in (places, scores))
+                    kept = self._pass_through(engine, valid_rows(image), *lists)
+                    self._write(engine, image, kept, data, indices, results)
 
     def _with_classes(self, problem: Problem, rows: Memory) -> Problem:
         if self.id_index < 0:
@@ -119,19 +119,18 @@ class ClassicNms(Suppression):
             suppresses=(lambda row: classes.of(row) >= 0) if self.relay else None,
         )
 
-    def _pass_through(self, rows: Memory) -> Selection:
+    def _pass_through(
+        self, engine: Engine, rows: Memory, places: Memory, scores: Memory
+    ) -> Selection:
         """Every row that has a score, in its place."""
-        size = rows.shape[0]
-        places, scores = ir.scratch((size, "int32"), (size, rows.dtype))
-        total = ir.var(0)
-        for row in ir.loop(size):
-            places[total] = row
-            scores[total] = rows[row, self.score_index]
-            total += ir.select(is_number(scores[total]), 1, 0)
+        given, total = rows.column(self.score_index), ir.var(0)
+        for row, slot in engine.pack(given.size, lambda row: is_number(given[row]), total):
+            places[slot], scores[slot] = row, given[row]
         return Selection(total, places, places, scores)
 
     def _write(
         self,
+        engine: Engine,
         image: Value,
         kept: Selection,
         data: Memory,
@@ -139,22 +138,26 @@ class ClassicNms(Suppression):
         results: Sequence[Memory],
     ) -> None:
         if self.return_indices:
-            for slot in ir.loop(kept.total):
+            for slot in engine.across(kept.total):
                 results[-2][image, slot] = indices[image, kept.candidates[slot]]
-            results[-1][image, 0] = kept.total
+            for _ in engine.once():
+                results[-1][image, 0] = kept.total
         if not self.returns_rows:
             return
-        drops_classless = self.relay and self.id_index >= 0 and not self.leaves_gaps
-        packed = ir.var(0)
-        for slot in ir.loop(kept.total):
-            row = data.row(image, kept.candidates[slot])
-            stays = widen(row[self.id_index]) >= 0 if drops_classless and not self.soft else True
-            with ir.when(ir.as_value(stays, "bool")):
-                out = results[0].row(image, kept.ranks[slot] if self.leaves_gaps else packed)
-                out.assign(row)
-                if self.soft:
-                    out[self.score_index] = kept.scores[slot]
-                packed += 1
+
+        def has_class(slot: Value) -> Value:
+            return widen(data[image, kept.candidates[slot], self.id_index]) >= 0
+
+        if self.relay and self.id_index >= 0 and not (self.leaves_gaps or self.soft):
+            moves = engine.pack(kept.total, has_class, ir.var(0))
+        else:
+            slots = engine.across(kept.total)
+            moves = ((slot, kept.ranks[slot] if self.leaves_gaps else slot) for slot in slots)
+        for slot, place in moves:
+            out = results[0].row(image, place)
+            out.assign(data.row(image, kept.candidates[slot]))
+            if self.soft:
+                out[self.score_index] = kept.scores[slot]
 
 
 def non_max_suppression(

@@ -9,7 +9,7 @@ from typing import Any
 from .. import ir
 from ..ir import Memory, Value
 from .geometry import lowest_key, widen, working_type
-from .greedy import Classes, Engine, Problem, Quota, Suppression
+from .greedy import Classes, Engine, Problem, Quota, Suppression, Tasks
 from .operands import FLOATS, Limit, Shape, Tensor, Threshold, integer, limit_or_none
 from .operator import MAX_BOXES, Call, Requirement
 
@@ -53,29 +53,24 @@ class CombinedNms(Suppression):
         return args[0].dtype, args[1].dtype, "float32", "int32"
 
     def suppress(self, engine: Engine, args: Sequence[Any], results: Sequence[Memory]) -> None:
-        boxes, scores, per_class, iou_threshold, score_threshold = args
-        floor = lowest_key(score_threshold, scores.dtype)
-        self._detect(engine, boxes, scores, per_class, iou_threshold, floor, None, results)
+        self._detect(engine, args, results)
 
     def _detect(
         self,
         engine: Engine,
-        boxes: Memory,
-        scores: Memory,
-        per_class: Value,
-        iou_threshold: Value,
-        floor: Value,
-        background: Value | None,
+        args: Sequence[Any],
         results: Sequence[Memory],
+        *,
+        background: Value | None = None,
+        inclusive: bool = False,
     ) -> None:
-        """The first `background` columns of `scores` are not classes."""
+        """The first `background` columns of the scores are not classes."""
+        boxes, scores, per_class, iou_threshold, score_threshold = args
         out_boxes, out_scores, out_classes, counts = results
         batch, size, columns = scores.shape
         versions = boxes.shape[2] if len(boxes.shape) == 4 else ir.constant(1)
         boxes = boxes.reshape(batch, size * versions, 4)
-        iou_threshold = ir.let(iou_threshold.astype(working_type(boxes.dtype)))
-        quota = Quota(columns, ir.let(ir.clamp(per_class, 0, size)))
-        divisor = ir.let(ir.maximum(columns, 1).astype("int32"))
+        divisor = ir.maximum(columns, 1).astype("int32")
         first_class = 0 if background is None else background
 
         def column(candidate: Value) -> Value:
@@ -86,21 +81,24 @@ class CombinedNms(Suppression):
             return boxes.row(image, ir.select(versions == 1, shared, candidate))
 
         def pose(image: Value) -> Problem:
+            quota = Quota(columns, ir.let(ir.clamp(per_class, 0, size)))
             return Problem(
                 scores=scores.row(image).flatten(),
-                floor=floor,
+                floor=lowest_key(score_threshold, scores.dtype, inclusive=inclusive),
                 coordinates=lambda candidate: coordinates(image, candidate),
                 box_dtype=boxes.dtype,
-                iou_threshold=iou_threshold,
+                iou_threshold=ir.let(iou_threshold.astype(working_type(boxes.dtype))),
                 limit=ir.let(ir.minimum(quota.each * columns, self.max_total)),
                 classes=Classes(column, "int32"),
                 quota=quota,
                 eligible=None if background is None else lambda i: column(i) >= background,
             )
 
-        for image, kept in engine.select(batch, pose):
-            counts[image] = kept.total
-            for slot in ir.loop(kept.total):
+        room = ir.minimum(size * columns, self.max_total)
+        for image, kept in engine.select(Tasks(batch, size * columns, room, pose)):
+            for _ in engine.once():
+                counts[image] = kept.total
+            for slot in engine.across(kept.total):
                 candidate = ir.let(kept.candidates[slot])
                 for i in ir.loop(4):
                     corner = widen(coordinates(image, candidate)[i])
@@ -110,7 +108,9 @@ class CombinedNms(Suppression):
                 out_scores[image, slot] = scores.row(image).flatten()[candidate]
                 out_classes[image, slot] = column(candidate) - first_class
             for array in (out_boxes, out_scores, out_classes):
-                array.row(image).part(kept.total).fill(PADDING)
+                padding = array.row(image).part(kept.total).flatten()
+                for i in engine.across(padding.size):
+                    padding[i] = PADDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,12 +134,15 @@ class RegularNms(CombinedNms):
         return "float32", "float32", "float32", "int32"
 
     def suppress(self, engine: Engine, args: Sequence[Any], results: Sequence[Memory]) -> None:
-        boxes, scores, per_class, iou_threshold, score_threshold = args
+        boxes, scores, per_class, *thresholds = args
         per_class = ir.select(per_class < 0, scores.shape[1], per_class)
-        floor = lowest_key(score_threshold, scores.dtype, inclusive=True)
-        background = ir.let((scores.shape[2] - self.num_classes).astype("int32"))
-        reordered = [results[i] for i in (0, 2, 1, 3)]
-        self._detect(engine, boxes, scores, per_class, iou_threshold, floor, background, reordered)
+        self._detect(
+            engine,
+            (boxes, scores, per_class, *thresholds),
+            [results[i] for i in (0, 2, 1, 3)],
+            background=(scores.shape[2] - self.num_classes).astype("int32"),
+            inclusive=True,
+        )
 
 
 def combined_nms(

@@ -12,6 +12,8 @@ import numpy as np
 from .. import ir
 from ..ir import Value
 
+_GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: multiplying by it scatters integers
+
 
 def working_type(dtype: str) -> str:
     return "float32" if dtype == "float16" else dtype
@@ -65,6 +67,14 @@ def just_below(iou_threshold: Value) -> Value:
     """The t for which `iou > t` means `iou >= iou_threshold`."""
     threshold = ir.let(iou_threshold)
     return ir.select(threshold <= 0, -1, key_score(score_key(threshold) - 1))
+
+
+def scatter(label: Value) -> Value:
+    """A hash of a class, whose leading bits spread consecutive integers evenly."""
+    if label.dtype.startswith("float"):  # equal floats have equal bits, but for the two zeros
+        bits = ir.let(ir.select(label == 0, 0, label).astype("float32").view("uint32"))
+        label = bits ^ (bits >> 16)
+    return ir.let(label.astype("uint32") * ir.constant(_GOLDEN, "uint32"))
 
 
 class Box(NamedTuple):

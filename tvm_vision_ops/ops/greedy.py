@@ -24,7 +24,7 @@ class Classes(NamedTuple):
 
 
 class Quota(NamedTuple):
-    """Classes run from 0 up to `classes`, and each keeps at most `each`.
+    """Candidate i is of class i % `classes`, and each class keeps at most `each`.
 
     The lower class wins a tie of scores.
     """
@@ -68,11 +68,15 @@ class Problem:
         overlap = overlap.astype(score.dtype)
         return score * ir.exp(ir.let(self.decay.astype(score.dtype) * overlap) * overlap)
 
+    def outlasts(self, decayed: Value, overlap: Value) -> Value:
+        """In soft-NMS: whether a candidate that a kept one has touched is still in the running."""
+        return (overlap <= self.iou_threshold) & (decayed >= key_score(self.floor))
+
 
 class Selection(NamedTuple):
     """The kept candidates, best first. The arrays hold `total` entries."""
 
-    total: Value
+    total: ir.Variable
     candidates: Memory
     ranks: Memory  # among all who took part; only if the problem wants them
     scores: Memory  # after decay; only for soft-NMS
@@ -86,22 +90,62 @@ class Selection(NamedTuple):
         ]
 
 
+class Tasks(NamedTuple):
+    """Independent problems, and the room that any one of them needs."""
+
+    problems: ir.Index
+    size: ir.Index
+    limit: ir.Index  # from `Engine.bound`
+    pose: Callable[[Value], Problem]
+
+
 class Engine:
-    """Runs the parts of an NMS operator. This one does so serially, in quadratic time."""
+    """Runs the parts of an NMS operator. This one does so serially, in quadratic time.
+
+    `each`, `select` and `fill` are the operator's steps. An iteration of the first two may belong
+    to a team of threads, which shares its work in `across`, `once` and `offsets`. Outside the
+    steps an operator computes only sizes, since there a GPU's host could read no tensor.
+    """
+
+    def bound(self, limit: Value, most: ir.Index) -> Value:
+        """Outside the steps: `limit`, or if that cannot be read yet, the `most` that it can be."""
+        return ir.let(limit)
 
     def each(self, count: ir.Index, elements: ir.Index) -> Iterator[Value]:
         """A loop over independent iterations, which write about so many `elements` in all."""
         return ir.loop(count)
 
-    def fill(self, array: Memory, number: float) -> None:
-        array.fill(number)
+    def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
+        """A loop over the problems, with what each keeps."""
+        for task in ir.loop(tasks.problems):
+            yield task, _select(tasks.pose(task))
 
-    def select(
-        self, count: ir.Index, pose: Callable[[Value], Problem]
-    ) -> Iterator[tuple[Value, Selection]]:
-        """A loop over `count` independent problems, with what each keeps."""
-        for task in ir.loop(count):
-            yield task, _select(pose(task))
+    def fill(self, array: Memory, number: float, start: ir.Index = 0) -> None:
+        array.part(start).fill(number)
+
+    def across(self, count: ir.Index) -> Iterator[Value]:
+        """A loop over independent iterations, within a step."""
+        return ir.loop(count)
+
+    def once(self) -> Iterator[Value]:
+        return self.across(1)
+
+    def offsets(
+        self, count: ir.Index, length: Callable[[Value], Value], total: ir.Variable
+    ) -> Iterator[tuple[Value, Value]]:
+        """`across` pieces laid end to end, with where each starts. Adds their lengths to `total`."""
+        for piece in ir.loop(count):
+            start = ir.let(total)
+            total += length(piece)
+            yield piece, start
+
+    def pack(
+        self, count: ir.Index, stays: Callable[[Value], Value], total: ir.Variable
+    ) -> Iterator[tuple[Value, Value]]:
+        """`offsets` for the pieces that stay, which have length one."""
+        for piece, slot in self.offsets(count, lambda i: ir.select(stays(i), 1, 0), total):
+            with ir.when(stays(piece)):
+                yield piece, slot
 
 
 class Suppression(Operator):

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import ir
 from .geometry import lowest_key, widen, working_type
-from .greedy import Classes, Engine, Problem, Suppression
+from .greedy import Classes, Engine, Problem, Suppression, Tasks
 from .operands import FLOATS, INTEGERS, Limit, Shape, Tensor, Threshold, at_most, limit_or_none
 from .operator import Call, Operator
 
@@ -44,20 +44,26 @@ class Nms(Suppression):
     def suppress(self, engine: Engine, args: Sequence[Any], results: Sequence[ir.Memory]) -> None:
         boxes, scores, iou_threshold, score_threshold, max_output = args[:5]
         indices, count = results
-        problem = Problem(
-            scores=scores,
-            floor=lowest_key(score_threshold, scores.dtype),
-            coordinates=boxes.row,
-            box_dtype=boxes.dtype,
-            iou_threshold=ir.let(iou_threshold.astype(working_type(boxes.dtype))),
-            limit=ir.let(ir.clamp(max_output, 0, indices.size)),
-            classes=self.classes(args),
-        )
-        for _, kept in engine.select(1, lambda _: problem):
-            indices.assign(kept.candidates.part(0, kept.total))
-            count[0] = kept.total
+        limit = ir.clamp(max_output, 0, indices.size)
+
+        def pose(_: ir.Value) -> Problem:
+            return Problem(
+                scores=scores,
+                floor=lowest_key(score_threshold, scores.dtype),
+                coordinates=boxes.row,
+                box_dtype=boxes.dtype,
+                iou_threshold=ir.let(iou_threshold.astype(working_type(boxes.dtype))),
+                limit=ir.let(limit),
+                classes=self.classes(args),
+            )
+
+        for _, kept in engine.select(Tasks(1, scores.size, engine.bound(limit, indices.size), pose)):
+            for slot in engine.across(kept.total):
+                indices[slot] = kept.candidates[slot]
+            for _ in engine.once():
+                count[0] = kept.total
         if self.pads:
-            engine.fill(indices.part(count[0]), PADDING)
+            engine.fill(indices, PADDING, start=count[0])
 
 
 class BatchedNms(Nms):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ops.greedy import Engine, Problem, Selection
+from tvm_vision_ops.ops.greedy import Engine, Problem, Selection, Tasks
 
 from .. import threads
 from ..simd import Simd
@@ -35,15 +35,15 @@ class CpuEngine(Engine):
     def each(self, count: Index, elements: Index) -> Iterator[Value]:
         return threads.split(count, threads.workers_for(ir.as_value(elements)))
 
-    def fill(self, array: Memory, number: float) -> None:
-        flat = array.flatten()
+    def fill(self, array: Memory, number: float, start: Index = 0) -> None:
+        flat = array.part(start).flatten()
         for chunk in self.each(ir.ceil_div(flat.size, FILL_CHUNK), flat.size):
-            start = chunk * FILL_CHUNK
-            self.simd.fill(flat.part(start, ir.minimum(flat.size - start, FILL_CHUNK)), number)
+            first = chunk * FILL_CHUNK
+            self.simd.fill(flat.part(first, ir.minimum(flat.size - first, FILL_CHUNK)), number)
 
-    def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
-        for task in threads.claim(count):
-            for kept in self.solve(pose(task)):
+    def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
+        for task in threads.claim(tasks.problems):
+            for kept in self.solve(tasks.pose(task)):
                 yield task, kept
 
     def solve(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.geometry import Box
+from tvm_vision_ops.ops.geometry import Box, scatter
 
 from ..llvm import bit_length
 from ..simd import Simd, reduce
@@ -33,7 +33,6 @@ LEVELS_BELOW_IOU = 0.15
 FIRST_LEVEL_SIZE, LEVEL_BITS, LAST_LEVEL = 4, 3, 2
 
 _CELL_RANGE = 2**29
-_GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: multiplying by it scatters integers
 # Margins that cover float32 rounding in the IoU, and in the centres.
 _IOU_MARGIN, _REACH_MARGIN, _CENTRE_MARGIN = 1 - 1e-5, 1.001, 2.0**-20
 _TINY, _HUGE = 1e-30, 1e30  # a tinier area may be denormal, and its IoU far from the true one
@@ -155,14 +154,6 @@ class Grid:
     def _slot(self, plane: Value, row: Value, column: Value) -> Value:
         unwrapped = plane + row.view("uint32") * self.row_stride + column.view("uint32")
         return ir.let((unwrapped & (self.slots - 1).astype("uint32")).view("int32"))
-
-
-def scatter(label: Value) -> Value:
-    """A hash of a class, whose leading bits spread consecutive integers evenly."""
-    if label.dtype.startswith("float"):  # equal floats have equal bits, but for the two zeros
-        bits = ir.let(ir.select(label == 0, 0, label).astype("float32").view("uint32"))
-        label = bits ^ (bits >> 16)
-    return ir.let(label.astype("uint32") * ir.constant(_GOLDEN, "uint32"))
 
 
 def _plane(label: Value | None, level: Value) -> Value:

@@ -8,14 +8,13 @@ from functools import partial
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ops.geometry import key_type, score_key
-from tvm_vision_ops.ops.greedy import Problem, Selection
+from tvm_vision_ops.ops.geometry import key_type, scatter, score_key
+from tvm_vision_ops.ops.greedy import Problem, Selection, Tasks
 
 from .. import threads
 from ..simd import Simd
 from . import direct
 from .engine import GROWTH, CpuEngine, Pose, first_guess
-from .grid import scatter
 from .shortlist import Shortlist
 
 # Reading this many scores again costs as much as having collected one more candidate.
@@ -26,11 +25,11 @@ GROUPS_MOST = 8  # merging takes a step per group for each result
 class SharingScores(CpuEngine):
     """For a few problems of one size, with far more scores than results: all threads read them."""
 
-    def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
+    def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
         with ir.block():
-            pool = _Pool(self.simd, count, pose)
-            for task in threads.claim(count):
-                for kept in self.solve(pose(task), partial(pool.supply, task)):
+            pool = _Pool(self.simd, tasks.problems, tasks.pose)
+            for task in threads.claim(tasks.problems):
+                for kept in self.solve(tasks.pose(task), partial(pool.supply, task)):
                     yield task, kept
 
 
@@ -74,9 +73,9 @@ class _Pool:
 class SharingClasses(CpuEngine):
     """For a problem whose classes never meet: each thread takes some, and a merge follows."""
 
-    def select(self, count: Index, pose: Pose) -> Iterator[tuple[Value, Selection]]:
-        for task in ir.loop(count):
-            problem = pose(task)
+    def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
+        for task in ir.loop(tasks.problems):
+            problem = tasks.pose(task)
             with ir.when(direct.is_cheaper(self.simd, problem, problem.size, lambda i: i)):
                 for kept in self.solve(problem, directly=True):
                     yield task, kept

@@ -84,8 +84,7 @@ class _Search:
         for lane in set_lanes(touched):
             place = block * self.simd.lanes + lane
             score = ir.let(problem.decayed(self.scores[place], overlaps[lane]))
-            lasts = (overlaps[lane] <= problem.iou_threshold) & (score >= key_score(problem.floor))
-            self.scores[place] = ir.select(lasts, score, _GONE)
+            self.scores[place] = ir.select(problem.outlasts(score, overlaps[lane]), score, _GONE)
 
     def _elect(self, block: Value) -> None:
         start = block * self.simd.lanes

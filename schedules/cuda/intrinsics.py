@@ -1,0 +1,65 @@
+"""CUDA's built-in functions. Each is evaluated where it is called."""
+
+from __future__ import annotations
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Index, Memory, Operand, Value, builder
+from tvm_vision_ops.ir.host import Expr, tir
+
+
+def call(dtype: str, name: str, *args: Value | Expr) -> Value:
+    exprs = (arg.expr if isinstance(arg, Value) else arg for arg in args)
+    return ir.let(Value(tir.call_extern(dtype, name, *exprs)))
+
+
+def perform(name: str) -> None:
+    builder.emit(tir.Evaluate(tir.call_extern("int32", name)))
+
+
+def count_bits(bits: Value) -> Value:
+    return call("int32", "__popc", bits)
+
+
+def lowest_bit(bits: Value) -> Value:
+    """Its place, or -1 if there is none."""
+    return call("int32", "__ffs", bits) - 1
+
+
+def highest_bit(bits: Value) -> Value:
+    """Its place, or -1 if there is none."""
+    return 31 - call("int32", "__clz", bits)
+
+
+def bit(place: Value) -> Value:
+    return ir.constant(1, "uint32") << place.astype("uint32")
+
+
+def all_ones(dtype: str) -> Value:
+    return ir.constant(-1, dtype.removeprefix("u")).view(dtype)
+
+
+def _pointer(array: Memory, index: Index, qualifier: str = "") -> Expr:
+    """As the type for which CUDA has atomics, which `uint64_t` need not be."""
+    name = {"int32": "int", "uint64": "unsigned long long"}[array.dtype]
+    # Declared as a pointer, the cast would be cast back to `void*`.
+    return tir.call_extern("uint64", f"({qualifier}{name}*)", array.address(index))
+
+
+def fetch_add(array: Memory, index: Index, amount: Operand) -> Value:
+    """Adds to an element atomically, and returns what it held."""
+    return call(array.dtype, "atomicAdd", _pointer(array, index), ir.as_value(amount, array.dtype))
+
+
+def post(array: Memory, index: Index, value: Value) -> None:
+    """Stores an element that other blocks may be polling."""
+    call(array.dtype, "atomicExch", _pointer(array, index), value)
+
+
+def poll(array: Memory, index: Index) -> Value:
+    """The latest value of an element that another block posts."""
+    return call(array.dtype, "*", _pointer(array, index, "volatile "))
+
+
+def fence() -> None:
+    """Before a `post` and after the `poll` that sees it, passes on the other writes as well."""
+    perform("__threadfence")

@@ -1,0 +1,79 @@
+// The part of CUDA C++ that the kernels use. Each kernel is compiled with this in front of it.
+#include <math.h>
+#include <string.h>
+
+#include <utility>
+
+#include "hooks.h"
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes) alignas(bytes)
+#define __restrict__
+#define threadIdx emulated_thread()
+#define blockIdx emulated_block()
+
+// The emulator's own loads and stores, which are not the kernel's to answer for.
+#define UNCHECKED __attribute__((no_sanitize("thread", "undefined"), noinline)) static
+
+template <class T>
+UNCHECKED T shuffle(int line, uint32_t mask, T value, int lane) {
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  memcpy(&value, emulated_exchange(line, mask, bits) + (lane & 31), sizeof value);
+  return value;
+}
+
+UNCHECKED uint32_t ballot(int line, uint32_t mask, bool flag) {
+  const uint64_t* flags = emulated_exchange(line, mask, flag);
+  uint32_t bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= flags[lane] << lane;
+  return bits;
+}
+
+#define __shfl_sync(...) shuffle(__LINE__, __VA_ARGS__)
+#define __ballot_sync(...) ballot(__LINE__, __VA_ARGS__)
+#define __syncthreads() emulated_barrier(__LINE__, false)
+#define __syncthreads_or(flag) emulated_barrier(__LINE__, flag)
+#define __threadfence emulated_fence
+
+template <class T, class Operand>
+UNCHECKED T atomicExch(T* address, Operand value) {
+  emulated_atomic(address, sizeof(T));
+  T before = *address;
+  *address = value;
+  return before;
+}
+
+template <class T, class Operand>
+UNCHECKED T atomicAdd(T* address, Operand amount) {
+  emulated_atomic(address, sizeof(T));
+  T before = *address;
+  *address += amount;
+  return before;
+}
+
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+inline int __ffs(uint32_t bits) { return __builtin_ffs(bits); }
+inline int __clz(uint32_t bits) { return bits ? __builtin_clz(bits) : 32; }
+#define __expf expf
+
+// As in CUDA, a number wins over a NaN.
+template <class A, class B>
+auto min(A a, B b) { return b < a || a != a ? b : a; }
+template <class A, class B>
+auto max(A a, B b) { return b > a || a != a ? b : a; }
+
+// Calls a kernel as the driver does, with a pointer to each argument.
+template <class... Types, size_t... places>
+UNCHECKED void unpack(void (*kernel)(Types...), void** arguments, std::index_sequence<places...>) {
+  kernel(*static_cast<Types*>(arguments[places])...);
+}
+
+template <class... Types>
+void unpack(void (*kernel)(Types...), void** arguments) {
+  unpack(kernel, arguments, std::index_sequence_for<Types...>());
+}

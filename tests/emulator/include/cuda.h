@@ -1,0 +1,1 @@
+// Generated kernels include this header, and need nothing from it.

@@ -1,0 +1,2 @@
+#define CUDART_INF_F INFINITY
+#define CUDART_INF HUGE_VAL
