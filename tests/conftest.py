@@ -1,3 +1,5 @@
+"""`--device` says where the operators run. docs/testing.md describes each folder."""
+
 import os
 
 # Before TVM loads. Three threads divide nothing evenly, and idle ones must not hog a small machine.
@@ -6,13 +8,43 @@ os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "100")
 os.environ.setdefault("TVM_BIND_THREADS", "0")
 os.environ["TOPHUB_LOCATION"] = "NONE"
 
-import interfaces
+import devices
 import numpy as np
 import pytest
 
-from tvm_vision_ops.ir import host
 
-collect_ignore = ["test_relax.py" if host.HAS_RELAY else "test_relay.py"]
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=devices.FOLDERS, default="cpu")
+
+
+def pytest_configure(config):
+    devices.select(config.getoption("device"))
+
+
+def pytest_ignore_collect(collection_path):
+    from tvm_vision_ops.ir import host
+
+    is_foreign = collection_path.name == ("test_relax.py" if host.HAS_RELAY else "test_relay.py")
+    folder, wanted = collection_path.parent.name, devices.FOLDERS[devices.current.name]
+    return is_foreign or (collection_path.match("test_*.py") and folder not in wanted) or None
+
+
+def pytest_collection_modifyitems(items):
+    if devices.current.name == "emulator":
+        items[:] = [item for item in items if not item.get_closest_marker("large")]
+
+
+def pytest_generate_tests(metafunc):
+    """`api` is each interface, with symbolic shapes. `kernels` is each distinct code generated."""
+    import interfaces
+
+    for name, choices in (("api", interfaces.PUBLIC), ("kernels", interfaces.KERNELS)):
+        if name in metafunc.fixturenames and not _is_parametrized(metafunc, name):
+            metafunc.parametrize(name, choices, ids=str)
+
+
+def _is_parametrized(metafunc, name):
+    return any(name in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
 
 
 @pytest.fixture
@@ -20,13 +52,8 @@ def rng(request):
     return np.random.default_rng(list(request.node.name.encode()))
 
 
-@pytest.fixture(params=interfaces.PUBLIC, ids=str)
-def api(request):
-    """Each interface, with symbolic shapes."""
-    return request.param
-
-
-@pytest.fixture(params=interfaces.KERNELS, ids=str)
-def kernels(request):
-    """Each set of instructions, and the plain definition."""
-    return request.param
+@pytest.fixture(autouse=True)
+def device(request):
+    """The chosen device. On the emulator, each test has an order of threads of its own."""
+    devices.current.begin(request.node.name)
+    return devices.current

@@ -2,8 +2,35 @@
 
 import numpy as np
 
-# Either side of a vector, the last tier, the sorting network, the index, and a span of scores.
-SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 100, 400, 401, 601, 1025, 1501, 2049, 5000]
+# Either side of a vector, a warp, the last tier, a block, the sorting network, the index, and a span
+# of scores.
+SIZES = [
+    1,
+    2,
+    7,
+    8,
+    9,
+    15,
+    16,
+    17,
+    31,
+    32,
+    33,
+    100,
+    400,
+    401,
+    511,
+    512,
+    513,
+    601,
+    1025,
+    1501,
+    2049,
+    5000,
+]
+# Either side of a vector and a block; then shared along the axis, by rows, by strips, by segments.
+SCAN_SHAPES = [(0, 3), (3, 0), (1, 1), (3, 7), (17, 16), (2, 2047), (2, 2049), (1, 70_001)]
+SCAN_SHAPES += [(2, 40_003), (13, 5_000), (30_001, 5), (140_001, 1), (5, 9_001), (500, 300)]
 THRESHOLDS = [0.0, 0.05, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.6, 0.7, 0.9, 1.0]
 
 

@@ -8,15 +8,19 @@ import functools
 import tempfile
 from pathlib import Path
 
+import devices
 import numpy as np
 import tvm
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.arrays.machine import host_target
 from tvm_vision_ops.ir import host
 
 AVX2 = {"kind": "llvm", "mcpu": "haswell"}
 COUNTED = ("nms", "batched_nms", "all_class_nms")
+
+
+def device_for(target):
+    return tvm.cuda(0) if tvm.target.Target(target).kind.name == "cuda" else tvm.cpu()
 
 
 def build_te(make, types, target):
@@ -30,10 +34,11 @@ def build_te(make, types, target):
 
     used = [tensor for tensor in inputs if is_read(tensor)]
     function = tvm.te.create_prim_func([*used, *outputs]).with_attr("global_symbol", "run")
-    module = (tvm.build if host.HAS_RELAY else host.tir.build)(
-        tvm.IRModule({"run": function}), target=tvm.target.Target(target)
-    )
-    if target == "c":
+    with tvm.target.Target(target) as chosen:
+        build = tvm.build if host.HAS_RELAY else host.tir.build
+        module = build(tvm.IRModule({"run": function}), target=chosen)
+    upload = functools.partial(host.tensor_array, device=device_for(target))
+    if chosen.kind.name == "c":
         with tempfile.TemporaryDirectory() as folder:
             library = str(Path(folder, "kernel.so"))
             module.export_library(library, options=["-O1", "-ffp-contract=off"])
@@ -44,10 +49,10 @@ def build_te(make, types, target):
         sizes = {str(n): size for t, a in pairs for n, size in zip(t.shape, a.shape, strict=True)}
         # Junk, so that padding which a kernel fails to write shows.
         results = [
-            host.tensor_array(np.full([evaluate(n, sizes) for n in t.shape], 77, str(t.dtype)))
+            upload(np.full([evaluate(n, sizes) for n in t.shape], 77, str(t.dtype)))
             for t in outputs
         ]
-        module["run"](*(host.tensor_array(a) for t, a in pairs if is_read(t)), *results)
+        module["run"](*(upload(a) for t, a in pairs if is_read(t)), *results)
         return [result.numpy() for result in results]
 
     return run
@@ -97,23 +102,26 @@ def graph_module(make, types):
 
 def run_module(module, target, *, vm=True):
     """Builds a graph as its users do, and returns a function of NumPy arrays."""
-    target = tvm.target.Target(target)
+    target, device = tvm.target.Target(target), device_for(target)
     if not host.HAS_RELAY:
-        main = tvm.relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())["main"]
+        with target:
+            executable = tvm.compile(module, target)
+        # A pool would hide overruns and stale reads from the emulator.
+        main = tvm.relax.VirtualMachine(executable, device, memory_cfg="naive")["main"]
     elif vm:
         executable = tvm.relay.vm.compile(module, target)
-        main = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()).run
+        main = tvm.runtime.vm.VirtualMachine(executable, device, memory_cfg="naive").run
     else:
         from tvm.contrib.graph_executor import GraphModule
 
-        executor = GraphModule(tvm.relay.build(module, target)["default"](tvm.cpu()))
+        executor = GraphModule(tvm.relay.build(module, target)["default"](device))
 
         def main(*arrays):
             executor.run(**{f"x{i}": array for i, array in enumerate(arrays)})
             return [executor.get_output(i) for i in range(executor.get_num_outputs())]
 
     def run(*arrays):
-        results = main(*map(host.tensor_array, arrays))
+        results = main(*(host.tensor_array(array, device) for array in arrays))
         return [
             r.numpy() for r in ([results] if isinstance(results, host.TensorArray) else results)
         ]
@@ -155,7 +163,7 @@ class TvmOps:
 class Interface:
     def __init__(self, label, namespace, build, target=None, *, static=False):
         self.label, self.namespace, self.build = label, namespace, build
-        self.target, self.static = target or host_target(), static
+        self.target, self.static = target or devices.current.target, static
         self.builds = {}
 
     def __str__(self):
@@ -198,7 +206,15 @@ class Arrays:
         return "arrays"
 
     def __getattr__(self, name):
-        return getattr(tvo, name)
+        return functools.partial(self.call, getattr(tvo, name))
+
+    def call(self, function, *args, **kwargs):
+        device = devices.current
+        args = [device.upload(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+        results = function(*args, **kwargs)
+        if isinstance(results, tuple):
+            return tuple(map(device.download, results))
+        return device.download(results)
 
 
 _graph_level = getattr(tvo, host.GRAPH_LEVEL)
@@ -213,8 +229,11 @@ ENABLED = Interface("enabled", TvmOps(), build_enabled)
 STATIC_ENABLED = Interface("static-enabled", TvmOps(), build_enabled, static=True)
 STOCK = Interface("stock", TvmOps(), build_stock, "llvm", static=True)
 
-DEFINITION = Interface("definition", tvo.te, build_te, "c")
-KERNELS = [ARRAYS, Interface("plain-llvm", tvo.te, build_te, "llvm"), DEFINITION]
-# AVX2 gets the same TIR as plain LLVM, so once is enough, on the TVM that compiles it faster.
-if not host.HAS_RELAY and "avx2" in tvm.target.codegen.llvm_get_cpu_features(host_target()):
-    KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))
+KERNELS = [ARRAYS]
+if devices.current.name == "cpu":
+    KERNELS.append(Interface("plain-llvm", tvo.te, build_te, "llvm"))
+    KERNELS.append(Interface("definition", tvo.te, build_te, "c"))
+    # AVX2 gets the same TIR as plain LLVM, so once is enough, on the TVM that compiles it faster.
+    features = tvm.target.codegen.llvm_get_cpu_features(devices.current.target)
+    if not host.HAS_RELAY and "avx2" in features:
+        KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))

@@ -35,7 +35,7 @@ def bit(place: Value) -> Value:
 
 
 def all_ones(dtype: str) -> Value:
-    return ir.constant(-1, dtype.removeprefix("u")).view(dtype)
+    return Value(tir.max_value(dtype))
 
 
 def _pointer(array: Memory, index: Index, qualifier: str = "") -> Expr:

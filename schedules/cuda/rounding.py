@@ -72,7 +72,9 @@ class _Rewriter:
 
     def _convert(self, value: Expr, dtype: str) -> Expr:
         given = host.dtype_of(value)
-        return value if given == dtype else self._call(_CONVERSIONS[dtype, given], "a", dtype, value)
+        return (
+            value if given == dtype else self._call(_CONVERSIONS[dtype, given], "a", dtype, value)
+        )
 
     def _exp(self, power: Expr) -> Expr:
         """Fast math leaves float64's functions alone."""

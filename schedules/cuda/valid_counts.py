@@ -41,7 +41,9 @@ def schedule(
             ticket = ledger.claim(block)
             image = ir.let(ticket // tiles.astype("int32"))
             tile = ir.let(ticket % tiles.astype("int32"))
-            compaction.move(block, image, tile, lambda n: ledger.total_before(block, image, tile, n))
+            compaction.move(
+                block, image, tile, lambda n: ledger.total_before(block, image, tile, n)
+            )
 
 
 @dataclass

@@ -45,7 +45,18 @@ def _library(source, flags, link_flags=()):
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             compiled, linked = Path(folder, "compiled.o"), Path(folder, "linked.so")
             # Apart, because linking with -fsanitize would bring in the real sanitizers.
-            command = ["g++", "-std=c++17", "-fPIC", "-w", *flags, "-xc++", "-c", "-o", compiled, "-"]
+            command = [
+                "g++",
+                "-std=c++17",
+                "-fPIC",
+                "-w",
+                *flags,
+                "-xc++",
+                "-c",
+                "-o",
+                compiled,
+                "-",
+            ]
             subprocess.run(command, input=source, text=True, check=True)
             subprocess.run(["g++", "-shared", compiled, *link_flags, "-o", linked], check=True)
             linked.replace(library)
@@ -54,13 +65,17 @@ def _library(source, flags, link_flags=()):
 
 def compile_kernels(source):
     """In place of nvcc. The 'binary' is the path of a library with a launcher for each kernel."""
-    names = dict.fromkeys(re.findall(r"__global__ void +(?:__launch_bounds__\(\d+\) )?(\w+)", source))
+    names = dict.fromkeys(
+        re.findall(r"__global__ void +(?:__launch_bounds__\(\d+\) )?(\w+)", source)
+    )
     source = re.sub(
         r"extern __shared__ (?:__align__\(\d+\) )?(\w+) (\w+)\[\];",
         r"auto \2 = (\1*)emulated_shared_memory();",
         source,
     )
-    source += "".join(f'extern "C" void launch_{n}(void** a) {{ unpack({n}, a); }}\n' for n in names)
+    source += "".join(
+        f'extern "C" void launch_{n}(void** a) {{ unpack({n}, a); }}\n' for n in names
+    )
     return bytearray(_library(source, _KERNEL_FLAGS).encode() + b"\0")
 
 

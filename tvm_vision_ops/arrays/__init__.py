@@ -1,4 +1,4 @@
-"""The operators on arrays: NumPy's, torch's, TVM's, or any other on the CPU that speaks DLPack."""
+"""The operators on arrays: NumPy's, torch's, CuPy's, TVM's, or any other that speaks DLPack."""
 
 from __future__ import annotations
 

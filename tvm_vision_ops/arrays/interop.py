@@ -15,7 +15,8 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 def _is_torch(array: Any) -> bool:
     """Torch's own conversions are much quicker than its DLPack ones."""
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
 
 
 def as_numpy(name: str, array: Any) -> Array:
@@ -30,7 +31,9 @@ def as_numpy(name: str, array: Any) -> Array:
         # TVM 0.19's DLPack is too old to say that an array is writable.
         return _writable(view) if isinstance(array, host.TensorArray) else view
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a numeric array on the CPU: {error}") from error
+        raise TypeError(
+            f"{name} must be a numeric array on the CPU, as the first one is: {error}"
+        ) from error
 
 
 def as_number(name: str, scalar: Any) -> Any:
@@ -38,9 +41,13 @@ def as_number(name: str, scalar: Any) -> Any:
     if not hasattr(scalar, "shape"):
         return scalar
     array = as_numpy(name, scalar)
-    if array.size != 1:
-        raise ValueError(f"{name} must have one element (got {array.size})")
+    check_one_element(name, array.size)
     return array.item()
+
+
+def check_one_element(name: str, size: int) -> None:
+    if size != 1:
+        raise ValueError(f"{name} must have one element (got {size})")
 
 
 def for_reading(array: Array) -> Array:
@@ -65,6 +72,10 @@ def like(model: Any, array: Array) -> Any:
         return host.tensor_array(array)  # a copy: TVM's other kernels count on its alignment
     if isinstance(model, np.ndarray) or not hasattr(model, "__dlpack__"):
         return array
+    return from_dlpack_like(model, array)
+
+
+def from_dlpack_like(model: Any, array: Any) -> Any:
     if hasattr(model, "__array_namespace__"):
         return model.__array_namespace__().from_dlpack(array)
     library = sys.modules[type(model).__module__.partition(".")[0]]

@@ -15,42 +15,46 @@ from ..ops.operator import Operator
 from . import machine
 
 
-class Kernel(NamedTuple):
-    """`function` takes the numbers, the arrays and then the results, and checks their extents."""
+class Signature(NamedTuple):
+    """A kernel's parameters. The extents of its buffers are variables."""
 
-    function: Callable[..., None]
+    args: list[Any]  # one for each operand, as `strategy.kernel` takes them
+    numbers: list[host.Expr]
+    arrays: list[host.Buffer]
+    results: list[host.Buffer]
+
+
+class Kernel(NamedTuple):
+    function: Callable[..., Any]  # it checks the extents itself
     dtypes: list[np.dtype[Any]]
     trims: bool
 
+
+Build = Callable[[Operator, Signature], Callable[..., Any]]
 
 _compiled: dict[tuple[Any, ...], Kernel] = {}
 _compiling = threading.Lock()
 
 
-def specs_of(args: Sequence[Any]) -> list[Any]:
-    return [Spec(a.shape, a.dtype.name) if isinstance(a, np.ndarray) else a for a in args]
-
-
-def compiled(operator: Operator, args: Sequence[Any], kind: tuple[Any, ...]) -> Kernel:
-    """The kernel for all arguments of the same `kind` as `args`."""
+def compiled(
+    operator: Operator, kind: tuple[Any, ...], specs: Callable[[], Sequence[Any]], build: Build
+) -> Kernel:
+    """The kernel for all arguments of one `kind`, of which `specs` gives an example."""
     key = operator, kind
     if key not in _compiled:
         with _compiling:
             if key not in _compiled:  # another thread may have compiled it in the meantime
-                _compiled[key] = _compile(operator, specs_of(args))
+                _compiled[key] = _compile(operator, specs(), build)
     return _compiled[key]
 
 
-def _compile(operator: Operator, specs: Sequence[Any]) -> Kernel:
+def _compile(operator: Operator, specs: Sequence[Any], build: Build) -> Kernel:
     results, trimmed = operator.results(specs), operator.trimmed()
-    machine.claim_cores()
-    function = _build(trimmed or operator, specs, results)
+    function = build(trimmed or operator, _signature(operator, specs, results))
     return Kernel(function, [np.dtype(spec.dtype) for spec in results], trimmed is not None)
 
 
-def _build(
-    operator: Operator, specs: Sequence[Any], result_specs: Sequence[Spec]
-) -> Callable[..., None]:
+def _signature(operator: Operator, specs: Sequence[Any], results: Sequence[Spec]) -> Signature:
     def declare(spec: Spec, name: str, fixed_width: bool = False) -> host.Buffer:
         shape = [host.tir.Var(f"{name}_{axis}", ir.INDEX) for axis in range(len(spec.shape))]
         if fixed_width:
@@ -69,7 +73,13 @@ def _build(
             parameter, value = host.number_parameter(operand.name, operand.dtype)
             numbers.append(parameter)
             args.append(ir.Value(value))
-    results = [declare(spec, f"result{i}") for i, spec in enumerate(result_specs)]
+    return Signature(args, numbers, arrays, [declare(spec, "result") for spec in results])
+
+
+def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., None]:
+    """A function of the numbers, the arrays and then the results."""
+    args, numbers, arrays, results = signature
+    machine.claim_cores()
     target = machine.host_target()
     body = strategy.kernel(operator, target, args, results)
     return host.build([*numbers, *arrays, *results], body, f"tvo_{operator.name}", target)

@@ -1,8 +1,4 @@
-"""Calls an operator on arrays.
-
-Small kernels take less time than Python does to look at their arguments. So whatever follows from
-the shapes, dtypes and numbers of a call is worked out once, as a plan.
-"""
+"""Calls an operator on arrays. Those on the CPU are all seen as NumPy's."""
 
 from __future__ import annotations
 
@@ -14,18 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..ir import host
-from ..ops.operands import Tensor
+from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
-from . import interop, kernels
+from . import cuda, interop, kernels
 from .interop import Array
 from .outputs import RECYCLED_BYTES_LEAST, allocate_large
-
-PLANS_MOST = 4096
+from .plans import PLAIN, Plans, check_out
 
 # (the kernel with its numbers bound, each result's (allocator, shape, dtype), whether to trim)
 _Plan = tuple[Callable[..., None], list[tuple[Any, Any, Any]], bool]
-_plans: dict[tuple[Any, ...], _Plan] = {}
-_PLAIN = frozenset({float, int, type(None)})
+_plans: Plans[_Plan] = Plans()
 
 
 def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
@@ -36,7 +30,7 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
         if kind is np.ndarray and arg.flags.carray:
             signature += arg.shape, arg.dtype
             arrays.append(arg)
-        elif kind in _PLAIN:
+        elif kind in PLAIN:
             signature += arg, kind
         else:
             return _convert_and_run(operator, args, out)
@@ -53,7 +47,7 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
     try:
         function(*arrays, *results)
     except Exception:
-        operator.check(kernels.specs_of(args))  # says it better, if the arguments are to blame
+        operator.check(_specs(args))  # says it better, if the arguments are to blame
         raise
 
     if out is not None:
@@ -64,6 +58,10 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
     if trims:
         return results[0][: results[1].item()].copy()
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _specs(args: Sequence[Any]) -> list[Any]:
+    return [Spec(a.shape, a.dtype.name) if isinstance(a, np.ndarray) else a for a in args]
 
 
 def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -> _Plan | None:
@@ -84,7 +82,9 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
         else:
             args[place] = number = operand.constant(arg)
             numbers.append(number)
-    function, dtypes, trims = kernels.compiled(operator, args, tuple(kind))
+    function, dtypes, trims = kernels.compiled(
+        operator, tuple(kind), partial(_specs, args), kernels.build_for_cpu
+    )
 
     allocations = []
     shapes: Any = operator.shapes(args)
@@ -94,22 +94,22 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
             (np.empty if size < RECYCLED_BYTES_LEAST else allocate_large, shape, dtype)
         )
         has_empty |= not size
-    if len(_plans) >= PLANS_MOST:
-        _plans.clear()
     function = partial(host.call_with_empty_arrays, function) if has_empty else function
-    _plans[key] = plan = partial(function, *numbers), allocations, trims
-    return plan
+    return _plans.add(key, (partial(function, *numbers), allocations, trims))
 
 
 def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
+    library = cuda.library_of(type(given[0]))
+    if (device := library.device_of(given[0])) >= 0:
+        return cuda.run(library, device, operator, given, out)
     args = list(given)
     for place, operand in enumerate(operator.operands):
         arg = args[place]
         if isinstance(operand, Tensor):
             if arg is not None or not operand.optional:
                 args[place] = interop.for_reading(interop.as_numpy(operand.name, arg))
-        elif type(arg) not in _PLAIN:
+        elif type(arg) not in PLAIN:
             args[place] = operand.constant(interop.as_number(operand.name, arg))
     results = run(operator, args, out)
     if out is not None:
@@ -121,12 +121,9 @@ def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
 
 def _destination(out: Any, inputs: Sequence[Array], allocations: Sequence[Any]) -> Array:
     """Where the kernel writes what belongs in `out`: there, or in a stand-in to be copied."""
-    if len(allocations) != 1:
-        raise TypeError("out is only for operators with one result of fixed size")
     array, (allocate, shape, dtype) = interop.as_numpy("out", out), allocations[0]
     if not (hasattr(out, "__dlpack__") and array.flags.writeable):
         raise ValueError("out must be a writable array")
-    if array.shape != shape or array.dtype != dtype:
-        raise ValueError(f"out must be {dtype} {shape} (got {array.dtype} {array.shape})")
+    check_out(array, [allocation[1:] for allocation in allocations])
     overlaps = any(np.may_share_memory(array, other) for other in inputs)
     return array if array.flags.carray and not overlaps else allocate(shape, dtype)

@@ -4,8 +4,10 @@ Statements that open a scope (`let`, `view`, `allocate`) take the rest of that s
 """
 
 import ctypes
+import functools
 import struct
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,15 +23,21 @@ if _RELEASE not in ((0, 19), (0, 27)):
     raise ImportError(f"tvm_vision_ops supports TVM 0.19 and 0.27, not {tvm.__version__}")
 
 HAS_RELAY = _RELEASE == (0, 19)
+if not HAS_RELAY:
+    import tvm_ffi
+
 tir = tvm.tir if HAS_RELAY else tvm.tirx
 NAMESPACE = "tir" if HAS_RELAY else "tirx"
 GRAPH_LEVEL = "relay" if HAS_RELAY else "relax"
 TensorArray = tvm.nd.NDArray if HAS_RELAY else tvm.runtime.Tensor
 tensor_array = tvm.nd.array if HAS_RELAY else tvm.runtime.tensor
+empty = tvm.nd.empty if HAS_RELAY else tvm.runtime.empty
+from_dlpack = tvm.nd.from_dlpack if HAS_RELAY else tvm.runtime.from_dlpack
 Load = tir.BufferLoad if HAS_RELAY else tvm.ir.TensorLoad
 Call = tir.Call if HAS_RELAY else tvm.ir.Call
 VECTOR_BOOL = "uint1" if HAS_RELAY else "bool"
 string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
+_cuda = functools.cache(tvm.cuda)
 
 
 def dtype_of(expr: Expr) -> str:
@@ -61,6 +69,10 @@ def assertion(condition: Expr, message: str) -> Stmt:
     return tir.AssertStmt(condition, string("ValueError"), [string(message)])
 
 
+def return_(value: Expr) -> Stmt:
+    return tir.Evaluate(tir.ret(value)) if HAS_RELAY else tir.Return(value)
+
+
 def buffer(shape: Sequence[Expr], dtype: str, name: str, scope: str = "") -> Buffer:
     """Declares a buffer, with no more than its elements' alignment."""
     alignment = np.dtype(dtype).itemsize
@@ -77,6 +89,10 @@ def allocate(whole: Buffer, body: Stmt) -> Stmt:
 
 def pointer_to(whole: Buffer) -> Expr:
     return whole.access_ptr("rw") if HAS_RELAY else whole.data
+
+
+def pointer_at(address: Expr) -> Expr:
+    return intrinsic("handle", "reinterpret", tir.Cast("uint64", address))
 
 
 def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
@@ -102,8 +118,6 @@ def rewrite(body: Stmt, kinds: Collection[type], replace: Callable[[Expr], Expr]
     if HAS_RELAY:
         names = ["FloatImm" if k is tir.FloatImm else f"tir.{k.__name__}" for k in kinds]
         return tir.stmt_functor.ir_transform(body, None, replace, names)
-    import tvm_ffi
-
     return tvm_ffi.structural_map(body, (tuple(kinds), replace))
 
 
@@ -116,6 +130,22 @@ def reads_memory(expr: Expr) -> bool:
 
     rewrite(tir.Evaluate(expr), [Load], note)
     return bool(loads)
+
+
+def data_address(tensor: Any) -> int:
+    if not HAS_RELAY:
+        return int(tensor.data_ptr())
+    return int((tensor.handle.contents.data or 0) + tensor.handle.contents.byte_offset)
+
+
+def using_stream(device: int, stream: int) -> AbstractContextManager[Any]:
+    """Inside, this thread's launches on a CUDA device go to `stream`."""
+    if not HAS_RELAY:
+        return tvm_ffi.StreamContext(_cuda(device), stream)
+    restore = ExitStack()
+    restore.callback(_cuda(device).set_raw_stream, tvm.get_global_func("runtime.get_cuda_stream")())
+    _cuda(device).set_raw_stream(ctypes.c_void_p(stream))
+    return restore
 
 
 def call_with_empty_arrays(function: Callable[..., None], *args: Any) -> None:
@@ -137,23 +167,26 @@ def number_parameter(name: str, dtype: str) -> tuple[Expr, Expr]:
     return bits, intrinsic(dtype, "reinterpret", bits)
 
 
-def build(parameters: Sequence[Any], body: Stmt, name: str, target: Target) -> Callable[..., None]:
+def build(
+    parameters: Sequence[Any], body: Stmt, name: str, target: Target, returns: str | None = None
+) -> Callable[..., Any]:
     """Compiles one function, to be called with writable, contiguous NumPy arrays and numbers."""
     attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
-    module = tvm.IRModule({name: tir.PrimFunc(parameters, body).with_attr(attributes)})
+    result = returns and tvm.ir.PrimType(returns)
+    module = tvm.IRModule({name: tir.PrimFunc(parameters, body, result).with_attr(attributes)})
     # LLVM finds the common subexpressions itself, in a fraction of the time.
-    with tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
-        function: Callable[..., None] = (tvm.build if HAS_RELAY else tir.build)(
+    with target, tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
+        function: Callable[..., Any] = (tvm.build if HAS_RELAY else tir.build)(
             module, target=target
         )[name]
     return _taking_numpy(function) if HAS_RELAY else function
 
 
-def _taking_numpy(function: Callable[..., None]) -> Callable[..., None]:
+def _taking_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
     """TVM 0.19's public wrappers copy, or insist on 64-byte alignment; this one does neither."""
     from tvm.runtime.ndarray import _make_array, numpyasarray
 
-    def call(*args: Any) -> None:
+    def call(*args: Any) -> Any:
         converted, owners = [], []
         for arg in args:
             if isinstance(arg, np.ndarray):
@@ -162,6 +195,6 @@ def _taking_numpy(function: Callable[..., None]) -> Callable[..., None]:
             elif isinstance(arg, float):
                 (arg,) = struct.unpack("q", struct.pack("d", arg))
             converted.append(arg)
-        function(*converted)
+        return function(*converted)
 
     return call

@@ -57,7 +57,9 @@ class Nms(Suppression):
                 classes=self.classes(args),
             )
 
-        for _, kept in engine.select(Tasks(1, scores.size, engine.bound(limit, indices.size), pose)):
+        for _, kept in engine.select(
+            Tasks(1, scores.size, engine.bound(limit, indices.size), pose)
+        ):
             for slot in engine.across(kept.total):
                 indices[slot] = kept.candidates[slot]
             for _ in engine.once():

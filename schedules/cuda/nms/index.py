@@ -112,7 +112,9 @@ class BoxIndex:
             matches = ir.let(all_ones("uint32"))
             for level in range(LANE_BITS):
                 zeros, is_one = warp.ballot(own >> level & 1 == 0), warp.lane >> level & 1 == 1
-                if_one = matches | zeros if table < EDGES else matches & (zeros ^ all_ones("uint32"))
+                if_one = (
+                    matches | zeros if table < EDGES else matches & (zeros ^ all_ones("uint32"))
+                )
                 matches = ir.let(ir.select(is_one, if_one, matches & zeros))
             members = suppressors if table < EDGES else warp.ballot(present)
             self.tables[warp.index, table, warp.lane] = matches & members
@@ -125,7 +127,9 @@ class BoxIndex:
             return (iou(self.box(entry), item.box) > threshold) & self._is_of_class(entry, item)
 
         can_overlap = (item.box.area > 0) & (threshold < 1)  # rounding never takes an IoU past 1
-        return Search(self.tables, dict(enumerate(sought)), ir.select(can_overlap, end, 0), suppresses)
+        return Search(
+            self.tables, dict(enumerate(sought)), ir.select(can_overlap, end, 0), suppresses
+        )
 
     def classmates(self, item: Item, sought: Sequence[Value], end: Value) -> Search:
         is_classmate = functools.partial(self._is_of_class, item=item)
@@ -148,7 +152,11 @@ class Search:
     ) -> None:
         self.tables, self.bins, self.accepts = tables, bins, accepts
         self.end = ir.let(end.astype("int32"))
-        self.words, self.word, self.bits = ir.var(0, "uint32"), ir.var(0, "int32"), ir.var(0, "uint32")
+        self.words, self.word, self.bits = (
+            ir.var(0, "uint32"),
+            ir.var(0, "int32"),
+            ir.var(0, "uint32"),
+        )
         for word in ir.loop(ir.ceil_div(self.end, LANES)):
             self.words.set(self.words | ir.select(self._lookup(word) != 0, bit(word), 0))
 

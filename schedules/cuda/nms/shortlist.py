@@ -88,7 +88,9 @@ class Shortlists:
         flags = []
         for candidate, score in zip(candidates, scores, strict=True):
             passes = (candidate <= last) & (score_key(score) >= lowest) & is_number(score)
-            flags.append(ir.let(passes & problem.eligible(candidate) if problem.eligible else passes))
+            flags.append(
+                ir.let(passes & problem.eligible(candidate) if problem.eligible else passes)
+            )
         slots, count = block.pack(flags)
         with ir.when(count > 0):
             start = block.elect(lambda: fetch_add(self.counts, task, count.astype(WORD)), "int32")

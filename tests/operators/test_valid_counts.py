@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 import reference
-from interfaces import ENABLED, STATIC_ENABLED, STATIC_TE, STOCK
+from interfaces import ARRAYS, ENABLED, STATIC_ENABLED, STATIC_TE, STOCK
 from reference import assert_same
-
-import tvm_vision_ops as tvo
 
 # Either side of a vector and a chunk, then enough for threads, by chunk and by image.
 SHAPES = [
@@ -46,16 +44,17 @@ def test_each_interface_and_precision(api, dtype, rng):
     )
 
 
+@pytest.mark.large
 def test_padding_too_large_for_the_cache(rng):
     data = rows(rng, 11, 100_003, 6)
-    assert_same(tvo.get_valid_counts(data, 1), reference.get_valid_counts(data, 1))
+    assert_same(ARRAYS.get_valid_counts(data, 1), reference.get_valid_counts(data, 1))
 
 
 @pytest.mark.parametrize("columns", [1, 2, 8, 9, 85])
 def test_widths(columns, rng):
     data, args = rows(rng, 2, 700, columns), (0.1, columns - 1, columns // 2)
     expected = reference.get_valid_counts(data, *args)
-    assert_same(tvo.get_valid_counts(data, *args), expected)
+    assert_same(ARRAYS.get_valid_counts(data, *args), expected)
     assert_same(STATIC_TE.get_valid_counts(data, *args), expected)
 
 

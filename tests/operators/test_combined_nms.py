@@ -2,10 +2,8 @@ import inputs
 import numpy as np
 import pytest
 import reference
-from interfaces import STATIC_GRAPH
+from interfaces import ARRAYS, STATIC_GRAPH
 from reference import assert_same
-
-import tvm_vision_ops as tvo
 
 f32, i64 = np.float32, np.int64
 
@@ -47,10 +45,12 @@ def test_other_precisions_and_clipping(dtype, rng):
     boxes = (inputs.integer_grid(rng, 100) / 8).astype(dtype)[None]
     args = boxes, (rng.integers(64, size=(1, 100, 4)) / 64).astype(dtype), 100, 300, 0.5, None
     expected = reference.combined_nms(*args)
-    assert_same(tvo.combined_nms(*args, clip_boxes=True), (expected[0].clip(0, 1), *expected[1:]))
+    assert_same(
+        ARRAYS.combined_nms(*args, clip_boxes=True), (expected[0].clip(0, 1), *expected[1:])
+    )
 
 
 @pytest.mark.parametrize("shape", [(0, 5, 2), (2, 0, 2), (2, 5, 0)])
 def test_empty(shape):
     args = np.zeros((*shape[:2], 4), f32), np.ones(shape, f32), 10, 60, 0.5, 0.1
-    assert_same(tvo.combined_nms(*args), reference.combined_nms(*args))
+    assert_same(ARRAYS.combined_nms(*args), reference.combined_nms(*args))

@@ -5,8 +5,6 @@ import reference
 from interfaces import ARRAYS, STATIC_GRAPH, STATIC_TE, TE
 from reference import assert_same
 
-import tvm_vision_ops as tvo
-
 f32, i64 = np.float32, np.int64
 
 
@@ -23,7 +21,7 @@ def test_equals_onnxruntime(kernels, rng):
 def test_the_grid_misses_no_neighbour(arrange, rng):
     for iou in inputs.THRESHOLDS:
         boxes, scores = arrange(rng, 3000).astype(f32), rng.random(3000, dtype=f32)
-        assert_same(tvo.nms(boxes, scores, iou), reference.nms(boxes, scores, iou), iou)
+        assert_same(ARRAYS.nms(boxes, scores, iou), reference.nms(boxes, scores, iou), iou)
 
 
 def test_batched_equals_onnxruntime_by_class(kernels, rng):
@@ -48,7 +46,7 @@ def test_float_class_ids_treat_both_zeros_alike(rng):
     boxes, scores = inputs.clustered(rng, 2000).astype(f32), rng.random(2000, dtype=f32)
     class_ids = rng.choice(np.array([0.0, -0.0, 1.0, 1.5], f32), 2000)
     expected = reference.batched_nms(boxes, scores, class_ids, 0.4)
-    assert_same(tvo.batched_nms(boxes, scores, class_ids, 0.4), expected)
+    assert_same(ARRAYS.batched_nms(boxes, scores, class_ids, 0.4), expected)
 
 
 def test_batched_through_each_interface(api, rng):
@@ -92,8 +90,8 @@ def test_boxes_that_are_not_finite_overlap_nothing(kernels, rng):
 def test_thresholds_outside_zero_to_one(n, rng):
     boxes, scores = inputs.clustered(rng, n).astype(f32), rng.random(n, dtype=f32)
     order = np.argsort(-scores, kind="stable")
-    assert_same(tvo.nms(boxes, scores, -0.1), order[:1])
-    assert_same(tvo.nms(boxes, scores, 1.5), order)
+    assert_same(ARRAYS.nms(boxes, scores, -0.1), order[:1])
+    assert_same(ARRAYS.nms(boxes, scores, 1.5), order)
 
 
 def test_a_limit_that_the_first_shortlists_cannot_fill(rng):
@@ -101,16 +99,17 @@ def test_a_limit_that_the_first_shortlists_cannot_fill(rng):
     worst = np.argsort(scores)[:40]
     boxes[worst] += np.arange(1, 41, dtype=f32)[:, None] * 100
     assert_same(
-        tvo.nms(boxes, scores, 0.5, max_output=30), reference.nms(boxes, scores, 0.5, None, 30)
+        ARRAYS.nms(boxes, scores, 0.5, max_output=30), reference.nms(boxes, scores, 0.5, None, 30)
     )
 
 
+@pytest.mark.large
 def test_a_million_boxes(rng):
     cells = np.stack(np.divmod(np.arange(500_000), 1000), axis=1) * 10
     boxes = np.tile(np.concatenate([cells, cells + 8], axis=1), (2, 1)).astype(f32)
     scores = rng.permutation(len(boxes)).astype(f32)
     winners = np.arange(500_000) + 500_000 * (scores[500_000:] > scores[:500_000])
-    assert_same(tvo.nms(boxes, scores, 0.5), winners[np.argsort(-scores[winners])])
+    assert_same(ARRAYS.nms(boxes, scores, 0.5), winners[np.argsort(-scores[winners])])
 
 
 def test_padding_is_written():

@@ -7,7 +7,6 @@ import reference
 from interfaces import ARRAYS, STATIC_ENABLED, STOCK
 from reference import assert_same
 
-import tvm_vision_ops as tvo
 from tvm_vision_ops.ir import host
 
 f32, i64 = np.float32, np.int64
@@ -127,7 +126,8 @@ def test_valid_count_is_clamped(rng):
     data, _, indices = inputs.rows(rng, 4, 50)
     wild, tame = np.array([-5, -(2**62), 51, 2**62]), np.array([0, 0, 50, 50])
     assert_same(
-        tvo.non_max_suppression(data, wild, indices), tvo.non_max_suppression(data, tame, indices)
+        ARRAYS.non_max_suppression(data, wild, indices),
+        ARRAYS.non_max_suppression(data, tame, indices),
     )
 
 

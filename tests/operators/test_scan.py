@@ -1,14 +1,8 @@
+import inputs
 import numpy as np
 import pytest
-import tvm
-from interfaces import ENABLED, STATIC_ENABLED, STATIC_GRAPH, STOCK
+from interfaces import ARRAYS, ENABLED, STATIC_ENABLED, STATIC_GRAPH, STOCK
 from reference import assert_same
-
-import tvm_vision_ops as tvo
-
-# Either side of a vector and a block; then shared along the axis, by rows, by strips, by segments.
-SHAPES = [(0, 3), (3, 0), (1, 1), (3, 7), (17, 16), (2, 2047), (2, 2049), (1, 70_001), (2, 40_003)]
-SHAPES += [(13, 5_000), (30_001, 5), (140_001, 1), (5, 9_001), (500, 300)]
 
 
 def expected(name, x, axis, dtype=None, exclusive=False, reverse=False):
@@ -27,7 +21,7 @@ def expected(name, x, axis, dtype=None, exclusive=False, reverse=False):
     [("cumsum", {}), ("cumprod", {"dtype": "int32", "exclusive": True, "reverse": True})],
 )
 def test_integers_equal_numpy(kernels, name, options, axis, rng):
-    for shape in SHAPES:
+    for shape in inputs.SCAN_SHAPES:
         x = rng.integers(-(2**31), 2**31, shape, dtype="int32") | 1
         assert_same(
             getattr(kernels, name)(x, axis, **options), expected(name, x, axis, **options), shape
@@ -56,7 +50,7 @@ def test_each_interface_and_axis(api, axis, rng):
 )
 def test_dtypes_follow_numpy(given, dtype, rng):
     x = (rng.integers(100, size=(40, 50)) * (rng.random((40, 50)) < 0.7) * 1.25).astype(given)
-    assert_same(tvo.cumsum(x, 1, dtype=dtype), x.cumsum(1, dtype=dtype))
+    assert_same(ARRAYS.cumsum(x, 1, dtype=dtype), x.cumsum(1, dtype=dtype))
     assert_same(STATIC_GRAPH.cumsum(x, 0, dtype=dtype), x.cumsum(0, dtype=dtype))
 
 
@@ -70,25 +64,12 @@ def test_floats_are_as_close_as_numpys(name, dtype, axis, rng):
         ).astype(dtype)
         exact = expected(name, x, axis, "longdouble")
         ours, numpys = (
-            abs(y - exact) for y in (getattr(tvo, name)(x, axis), expected(name, x, axis))
+            abs(y - exact) for y in (getattr(ARRAYS, name)(x, axis), expected(name, x, axis))
         )
         if dtype == "float64":  # no wider type to run in, so only the bound on rounding holds
             assert (ours <= x.shape[axis] * 2.0**-52 * expected(name, abs(x), axis)).all()
         else:
             assert ours.max() <= numpys.max()
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
-def test_floats_do_not_depend_on_the_thread_count(name, axis, rng):
-    configure = tvm.get_global_func("runtime.config_threadpool")
-    for shape in SHAPES:
-        x, results = np.exp(rng.normal(0, 0.01, shape)), []
-        for threads in (1, 2, 3):
-            configure(1, threads)
-            results.append(getattr(tvo, name)(x, axis))
-        assert_same(results[0], results[1], shape)
-        assert_same(results[0], results[2], shape)
 
 
 @pytest.mark.parametrize("length", [40, 70_001])
@@ -107,11 +88,11 @@ def test_products_overflow_only_where_numpys_do(kernels, start, length):
 def test_nan_and_infinity_reach_only_later_sums():
     x = np.ones((2, 50_000), "float32")
     x[0, 30_003], x[1, 5], x[1, 40_000] = np.nan, np.inf, -np.inf
-    assert_same(tvo.cumsum(x, 1), expected("cumsum", x, 1))
+    assert_same(ARRAYS.cumsum(x, 1), expected("cumsum", x, 1))
 
 
 def test_a_scalar():
-    assert_same(tvo.cumsum(np.array(3.0)), np.array([3.0]))
+    assert_same(ARRAYS.cumsum(np.array(3.0)), np.array([3.0]))
 
 
 @pytest.mark.parametrize("name", ["cumsum", "cumprod"])

@@ -1,0 +1,61 @@
+"""Kernels that take device addresses, so that they need not know whose arrays those are."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import tvm
+
+from ... import ir, strategy
+from ...ir import builder, host
+from ...ir.host import Expr, Stmt, Target, tir
+from ...ops.operator import Operator
+from ..kernels import Signature
+
+
+@functools.cache
+def device_target(device: int) -> Target:
+    if not tvm.cuda(device).exist:
+        raise RuntimeError(
+            f"TVM cannot use CUDA device {device}: it needs to be built with CUDA, and to find the "
+            "driver and libcudart"
+        )
+    arch = "sm_" + tvm.cuda(device).compute_version.replace(".", "")
+    return tvm.target.Target({"kind": "cuda", "arch": arch}, host="llvm")
+
+
+def build(device: int, operator: Operator, signature: Signature) -> Callable[..., int]:
+    """A function of the numbers, all extents, all addresses, and the address of its scratch.
+
+    It returns how many bytes of scratch it needs, and launches nothing if that address is zero.
+    TVM's own pool would not do: it hands a block out again while one stream may still be using it.
+    """
+    target, buffers = device_target(device), [*signature.arrays, *signature.results]
+    extents = [n if isinstance(n, tir.Var) else _integer() for b in buffers for n in b.shape]
+    addresses, scratch = [_integer() for _ in buffers], ir.Value(_integer())
+
+    def unless_measuring(node: Stmt) -> Stmt:
+        is_launch = node.attr_key == "thread_extent" and node.node.thread_tag == "blockIdx.x"
+        return tir.IfThenElse((scratch != 0).expr, node, None) if is_launch else node
+
+    def body() -> None:
+        used = ir.var(0)
+
+        def take(size: ir.Value) -> Expr:
+            start = ir.let(scratch + used)
+            used.set(used + size)
+            return host.pointer_at(start.expr)
+
+        for buffer, address in zip(buffers, addresses, strict=True):
+            builder.enclose(functools.partial(host.view, buffer, host.pointer_at(address)))
+        kernel = strategy.kernel(operator, target, signature.args, signature.results, take)
+        builder.emit(host.rewrite(kernel, [tir.AttrStmt], unless_measuring))
+        builder.emit(host.return_(ir.let(used).expr))
+
+    parameters = [*signature.numbers, *extents, *addresses, scratch.expr]
+    return host.build(parameters, ir.record(body), f"tvo_{operator.name}", target, ir.INDEX)
+
+
+def _integer() -> Expr:
+    return tir.Var("n", ir.INDEX)

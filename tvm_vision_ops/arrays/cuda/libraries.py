@@ -1,0 +1,154 @@
+"""What a call needs from the library that owns its CUDA arrays."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import tvm
+
+from ...ir import host
+from .. import interop
+
+_CUDA, _MANAGED = 2, 13  # DLPack's device types
+
+
+class Library:
+    """TVM's own tensors, on TVM's current stream. Other DLPack arrays pass through as those."""
+
+    def device_of(self, array: Any) -> int:
+        """The number of the CUDA device that holds `array`, or -1."""
+        kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack__") else (None, -1)
+        return int(number) if kind in (_CUDA, _MANAGED) else -1
+
+    def switch_to(self, device: int) -> AbstractContextManager[Any] | None:
+        """None if `device` is the current one. TVM makes it so when it allocates the scratch."""
+        return None
+
+    def stream(self, device: int) -> AbstractContextManager[Any]:
+        """Inside, TVM launches on the stream that the library is using."""
+        return nullcontext()
+
+    def adopt(self, array: Any) -> Any:
+        """`array` as one of this library's, without a copy."""
+        return array if isinstance(array, host.TensorArray) else host.from_dlpack(array)
+
+    def is_contiguous(self, array: Any) -> bool:
+        return True
+
+    def address(self, array: Any) -> int:
+        return host.data_address(array)
+
+    def dtype(self, dtype: np.dtype[Any]) -> Any:
+        return dtype.name
+
+    def empty(self, shape: tuple[int, ...], dtype: Any, device: int) -> Any:
+        return host.empty(shape, dtype, tvm.cuda(device))
+
+    def item(self, array: Any) -> Any:
+        """The only element. This waits for the stream."""
+        return array.numpy().item()
+
+    def head(self, array: Any, count: int) -> Any:
+        return array._create_view((count, *array.shape[1:]))
+
+    def copy(self, source: Any, destination: Any) -> None:
+        source.copyto(destination)
+
+    def like(self, model: Any, array: Any) -> Any:
+        """`array` as the kind of array that `model` is."""
+        return array if isinstance(model, type(array)) else interop.from_dlpack_like(model, array)
+
+
+class _ArrayLibrary(Library):
+    """One with streams and a pool of its own, and NumPy's manners."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def item(self, array: Any) -> Any:
+        return array.item()
+
+    def head(self, array: Any, count: int) -> Any:
+        return array[:count]
+
+    def like(self, model: Any, array: Any) -> Any:
+        return array
+
+
+class _Torch(_ArrayLibrary):
+    def device_of(self, array: Any) -> int:
+        if not isinstance(array, self.module.Tensor):
+            return super().device_of(array)
+        return int(array.get_device()) if array.is_cuda else -1
+
+    def switch_to(self, device: int) -> AbstractContextManager[Any] | None:
+        return (
+            None if self.module._C._cuda_getDevice() == device else self.module.cuda.device(device)
+        )
+
+    def stream(self, device: int) -> AbstractContextManager[Any]:
+        # As torch's own compiler does: making a `Stream` takes as long as a launch.
+        return host.using_stream(device, self.module._C._cuda_getCurrentRawStream(device))
+
+    def adopt(self, array: Any) -> Any:
+        return array if isinstance(array, self.module.Tensor) else self.module.from_dlpack(array)
+
+    def is_contiguous(self, array: Any) -> bool:
+        return bool(array.is_contiguous())
+
+    def copy(self, source: Any, destination: Any) -> None:
+        destination.detach().copy_(source.detach())
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def dtype(self, dtype: np.dtype[Any]) -> Any:
+        return getattr(self.module, dtype.name)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any, device: int) -> Any:
+        return self.module.empty(shape, dtype=dtype, device=device)
+
+
+class _CuPy(_ArrayLibrary):
+    def device_of(self, array: Any) -> int:
+        return (
+            array.device.id if isinstance(array, self.module.ndarray) else super().device_of(array)
+        )
+
+    def switch_to(self, device: int) -> AbstractContextManager[Any] | None:
+        cuda = self.module.cuda
+        return None if cuda.runtime.getDevice() == device else cuda.Device(device)
+
+    def stream(self, device: int) -> AbstractContextManager[Any]:
+        return host.using_stream(device, self.module.cuda.get_current_stream().ptr)
+
+    def adopt(self, array: Any) -> Any:
+        return array if isinstance(array, self.module.ndarray) else self.module.from_dlpack(array)
+
+    def is_contiguous(self, array: Any) -> bool:
+        return bool(array.flags.c_contiguous)
+
+    def copy(self, source: Any, destination: Any) -> None:
+        destination[...] = source
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def dtype(self, dtype: np.dtype[Any]) -> Any:
+        return dtype
+
+    def empty(self, shape: tuple[int, ...], dtype: Any, device: int) -> Any:
+        return self.module.ndarray(shape, dtype)
+
+
+@functools.cache
+def library_of(kind: type) -> Library:
+    for name, array_type, library in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy)):
+        module = sys.modules.get(name)
+        if module and issubclass(kind, getattr(module, array_type)):
+            return library(module)
+    return Library()

@@ -1,0 +1,32 @@
+"""What calls on the CPU and on CUDA have in common.
+
+Small kernels take less time than Python does to look at their arguments. So whatever follows from
+the shapes, dtypes and numbers of a call is worked out once, as a plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+PLANS_MOST = 4096
+PLAIN = frozenset({float, int, type(None)})  # arguments that go into a plan's key as they are
+
+_Plan = TypeVar("_Plan")
+
+
+class Plans(dict[tuple[Any, ...], _Plan]):
+    def add(self, key: tuple[Any, ...], plan: _Plan) -> _Plan:
+        if len(self) >= PLANS_MOST:
+            self.clear()
+        self[key] = plan
+        return plan
+
+
+def check_out(out: Any, results: Sequence[tuple[tuple[int, ...], Any]]) -> None:
+    """Raises unless `out` can hold the `results`, given as shapes and dtypes."""
+    if len(results) != 1:
+        raise TypeError("out is only for operators with one result of fixed size")
+    shape, dtype = results[0]
+    if tuple(out.shape) != shape or out.dtype != dtype:
+        raise ValueError(f"out must be {dtype} {shape} (got {out.dtype} {tuple(out.shape)})")
