@@ -8,7 +8,7 @@ import emulator
 import pytest
 
 FOLDERS = {
-    "cpu": ("operators", "cpu", "nvcc"),
+    "cpu": ("operators", "cpu"),
     "emulator": ("operators", "cuda", "emulator"),
     "gpu": ("operators", "cuda", "gpu"),
 }

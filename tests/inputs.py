@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# Either side of a vector, a warp, the last tier, a block, the sorting network, the index, and a span
-# of scores.
+# Either side of a vector, a warp, the last tier, a block, the sorting network, the index, and a
+# span of scores.
 SIZES = [
     1,
     2,

@@ -125,7 +125,8 @@ def launch(blocks: Index, threads: int) -> Iterator[Block]:
     def with_shared_memory(body: Stmt) -> Stmt:
         """One allocation, seen through views: TVM adds no barriers for those, and merges none."""
         words = host.buffer([block.shared_bytes // 8 + 1], "uint64", "dynamic", "shared.dyn")
-        return host.allocate(words, host.view(arena, host.pointer_to(words), rounding.exact(body)))
+        body = rounding.exact(host.rewrite(body, rounding.COMPARISONS, _pinned))
+        return host.allocate(words, host.view(arena, host.pointer_to(words), body))
 
     # TVM would launch one block in place of none.
     with ir.when(blocks > 0), ir.block(partial(_bind, index, "blockIdx.x", blocks)):
@@ -136,6 +137,14 @@ def launch(blocks: Index, threads: int) -> Iterator[Block]:
         block = Block(Value(index), ir.let(Value(thread).astype("int32")), threads, pool)
         yield block
         builder.on_device.set(False)
+
+
+def _pinned(comparison: host.Expr) -> host.Expr:
+    """TVM would compute a repeated test of sizes on the host, and 0.19 cannot pass the answer."""
+    dtype = host.dtype_of(comparison.a)
+    if "int" not in dtype:
+        return comparison
+    return type(comparison)(tir.call_pure_extern(dtype, "+", comparison.a), comparison.b)
 
 
 def _bind(variable: host.Expr, tag: str, extent: Value, body: Stmt) -> Stmt:

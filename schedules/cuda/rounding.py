@@ -20,7 +20,7 @@ _ARITHMETIC = {
     tir.Mul: ("mul.rn", "*"),
     tir.Div: ("div.rn", "/"),
 }
-_COMPARISONS = {
+COMPARISONS = {
     tir.LT: ("lt", "<"),
     tir.LE: ("le", "<="),
     tir.GT: ("gt", ">"),
@@ -38,7 +38,7 @@ _FLOATS = "float32", "float64"
 def exact(body: Stmt) -> Stmt:
     """Device code in which each float operation is rounded once, as it is written."""
     rewriter = _Rewriter()
-    kinds = *_ARITHMETIC, *_COMPARISONS, *_EXTREMES, tir.Cast, host.Call, tir.FloatImm
+    kinds = *_ARITHMETIC, *COMPARISONS, *_EXTREMES, tir.Cast, host.Call, tir.FloatImm
     body = host.rewrite(body, kinds, rewriter.replace)
     return tir.AttrStmt(0, "pragma_import_c", host.string("".join(rewriter.defined.values())), body)
 
@@ -60,13 +60,13 @@ class _Rewriter:
             return node
         if kind in _EXTREMES:  # CUDA's own pass over a NaN
             return tir.Select(self._compare(_EXTREMES[kind], node.a, node.b), node.a, node.b)
-        if kind in _COMPARISONS:
+        if kind in COMPARISONS:
             return self._compare(kind, node.a, node.b)
         name, symbol = _ARITHMETIC[kind]
         return self._call(f"{name}.f{ir.bits_of(dtype)}", f"a {symbol} b", dtype, node.a, node.b)
 
     def _compare(self, kind: type, a: Expr, b: Expr) -> Expr:
-        name, symbol = _COMPARISONS[kind]
+        name, symbol = COMPARISONS[kind]
         instruction = f"set.{name}.s32.f{ir.bits_of(host.dtype_of(a))}"
         return (Value(self._call(instruction, f"-(a {symbol} b)", "int32", a, b)) != 0).expr
 

@@ -1,8 +1,13 @@
+import nvcc
 import pytest
+import tflite
+import tvm
 from PIL import Image
 
+import tvm_vision_ops as tvo
 from demo import assets
-from demo.detector import compile_detector
+from demo.detector import compile_detector, relax_module
+from tvm_vision_ops.ir import host
 
 
 def test_blazeface_finds_the_astronaut():
@@ -13,6 +18,15 @@ def test_blazeface_finds_the_astronaut():
         assert score > 0.85
         assert box == pytest.approx([180, 82, 274, 176], abs=4)
     assert len(detect(Image.new("RGB", (40, 90)))) == 0
+
+
+@pytest.mark.skipif(host.HAS_RELAY, reason="this build of TVM 0.19 has no CUDA of its own")
+def test_the_whole_detector_builds_for_cuda():
+    model = tflite.Model.GetRootAsModel(assets.BLAZEFACE.path().read_bytes(), 0)
+    with tvo.enable(), tvm.target.Target({"kind": "cuda", "arch": "sm_90"}) as target:
+        source = nvcc.source_of(tvm.compile(relax_module(model), target).mod)
+    assert "tvo_get_valid_counts" in source and "tvo_non_max_suppression" in source
+    assert not nvcc.complaints(source)
 
 
 def test_a_download_with_the_wrong_hash_is_refused(monkeypatch, tmp_path):

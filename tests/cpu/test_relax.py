@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import reference
 import tvm
-from interfaces import graph_module, run_module
+from interfaces import STATIC_ENABLED, STOCK, graph_module, run_module
 from reference import assert_same
 from tvm import relax
 
@@ -91,3 +91,15 @@ def test_te_operators_work_in_emit_te(rng):
     )
     run = run_module(graph_module(make, [(a.shape, "float32") for a in (boxes, scores)]), "llvm")
     assert_same(run(boxes, scores), reference.combined_nms(boxes, scores, 9, 20, 0.5, 0.1))
+
+
+@pytest.mark.parametrize(
+    "options", [{"top_k": 400}, {"max_output_size": 40, "return_indices": False}], ids=str
+)
+def test_soft_equals_stock(options, rng):
+    args = inputs.rows(rng, 2, 500)
+    options = {"soft_nms_sigma": 0.4, "score_threshold": 0.1, "iou_threshold": 0.7, **options}
+    assert_same(
+        STATIC_ENABLED.non_max_suppression(*args, **options),
+        STOCK.non_max_suppression(*args, **options),
+    )

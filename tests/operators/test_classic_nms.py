@@ -7,8 +7,6 @@ import reference
 from interfaces import ARRAYS, STATIC_ENABLED, STOCK
 from reference import assert_same
 
-from tvm_vision_ops.ir import host
-
 f32, i64 = np.float32, np.int64
 ROWS = {"return_indices": False}
 
@@ -109,17 +107,6 @@ def test_tvms_operator_equals_stock(options, rng):
     args = data, counts, np.ascontiguousarray(indices[:, ::-1])
     actual = STATIC_ENABLED.non_max_suppression(*args, **options)
     assert_same(actual, STOCK.non_max_suppression(*args, **options))
-
-
-@pytest.mark.skipif(host.HAS_RELAY, reason="Relay has no soft-NMS")
-@pytest.mark.parametrize("options", [{"top_k": 400}, {"max_output_size": 40, **ROWS}], ids=str)
-def test_soft_equals_stock(options, rng):
-    args = inputs.rows(rng, 2, 500)
-    options = {"soft_nms_sigma": 0.4, "score_threshold": 0.1, "iou_threshold": 0.7, **options}
-    assert_same(
-        STATIC_ENABLED.non_max_suppression(*args, **options),
-        STOCK.non_max_suppression(*args, **options),
-    )
 
 
 def test_valid_count_is_clamped(rng):

@@ -30,7 +30,7 @@ def as_numpy(name: str, array: Any) -> Array:
         view = np.from_dlpack(array)
         # TVM 0.19's DLPack is too old to say that an array is writable.
         return _writable(view) if isinstance(array, host.TensorArray) else view
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+    except (BufferError, RuntimeError, SystemError, TypeError, ValueError) as error:
         raise TypeError(
             f"{name} must be a numeric array on the CPU, as the first one is: {error}"
         ) from error

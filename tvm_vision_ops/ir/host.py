@@ -91,10 +91,6 @@ def pointer_to(whole: Buffer) -> Expr:
     return whole.access_ptr("rw") if HAS_RELAY else whole.data
 
 
-def pointer_at(address: Expr) -> Expr:
-    return intrinsic("handle", "reinterpret", tir.Cast("uint64", address))
-
-
 def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
     """Places the buffer `flat` at `pointer`, of whatever element type."""
     if HAS_RELAY:
@@ -167,6 +163,12 @@ def number_parameter(name: str, dtype: str) -> tuple[Expr, Expr]:
     return bits, intrinsic(dtype, "reinterpret", bits)
 
 
+def address_parameter(name: str) -> tuple[Expr, Expr]:
+    """A parameter of `build` that takes an address as a Python int, and its value as a pointer."""
+    parameter = tir.Var(name, "handle" if HAS_RELAY else "int64")
+    return parameter, intrinsic("handle", "reinterpret", parameter)
+
+
 def build(
     parameters: Sequence[Any], body: Stmt, name: str, target: Target, returns: str | None = None
 ) -> Callable[..., Any]:
@@ -179,22 +181,24 @@ def build(
         function: Callable[..., Any] = (tvm.build if HAS_RELAY else tir.build)(
             module, target=target
         )[name]
-    return _taking_numpy(function) if HAS_RELAY else function
+    return _taking_numpy(function, parameters) if HAS_RELAY else function
 
 
-def _taking_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
+def _taking_numpy(function: Callable[..., Any], parameters: Sequence[Any]) -> Callable[..., Any]:
     """TVM 0.19's public wrappers copy, or insist on 64-byte alignment; this one does neither."""
     from tvm.runtime.ndarray import _make_array, numpyasarray
 
+    takes_address = [parameter.dtype == "handle" for parameter in parameters]
+
     def call(*args: Any) -> Any:
         converted, owners = [], []
-        for arg in args:
+        for arg, is_address in zip(args, takes_address, strict=True):
             if isinstance(arg, np.ndarray):
                 owners.append(numpyasarray(arg))  # the handle only points to these
                 arg = _make_array(ctypes.pointer(owners[-1][0]), True, False)
             elif isinstance(arg, float):
                 (arg,) = struct.unpack("q", struct.pack("d", arg))
-            converted.append(arg)
+            converted.append(ctypes.c_void_p(arg) if is_address else arg)
         return function(*converted)
 
     return call

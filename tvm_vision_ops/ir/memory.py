@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import zip_longest
 from typing import Literal
 
@@ -129,7 +128,7 @@ def from_cpu_pool(size: Value) -> Expr:
 def from_device_pool(size: Value) -> Expr:
     """TVM moves this allocation to the top of the function: the size may use shapes, not lets."""
     words = host.buffer([(size // 8 + 1).expr], "uint64", "arena")
-    builder.enclose(partial(host.allocate, words))
+    builder.enclose(lambda body: host.allocate(words, host.opaque(body)))
     return host.pointer_to(words)
 
 

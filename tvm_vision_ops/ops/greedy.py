@@ -133,7 +133,7 @@ class Engine:
     def offsets(
         self, count: ir.Index, length: Callable[[Value], Value], total: ir.Variable
     ) -> Iterator[tuple[Value, Value]]:
-        """`across` pieces laid end to end, with where each starts. Adds their lengths to `total`."""
+        """`across` pieces laid end to end, with where each starts. Adds them up in `total`."""
         for piece in ir.loop(count):
             start = ir.let(total)
             total += length(piece)

@@ -21,7 +21,7 @@ TILE = THREADS * ITEMS
 
 
 def scan_short(terms: Terms) -> None:
-    """One launch, for contiguous rows that fit a tile. A tile holds as many whole rows as it can."""
+    """One launch, for contiguous rows that fit a tile. It holds as many whole rows as it can."""
     rows, length, _ = terms.x.shape
     steps = ir.let(TILE // length * length)
     with launch(ir.ceil_div(rows * length, steps), THREADS) as block:

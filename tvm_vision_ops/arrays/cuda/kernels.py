@@ -32,30 +32,31 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
     TVM's own pool would not do: it hands a block out again while one stream may still be using it.
     """
     target, buffers = device_target(device), [*signature.arrays, *signature.results]
-    extents = [n if isinstance(n, tir.Var) else _integer() for b in buffers for n in b.shape]
-    addresses, scratch = [_integer() for _ in buffers], ir.Value(_integer())
+    extents = [
+        n if isinstance(n, tir.Var) else tir.Var("n", ir.INDEX) for b in buffers for n in b.shape
+    ]
+    addresses, pointers = zip(
+        *(host.address_parameter("at") for _ in range(len(buffers) + 1)), strict=True
+    )
 
     def unless_measuring(node: Stmt) -> Stmt:
         is_launch = node.attr_key == "thread_extent" and node.node.thread_tag == "blockIdx.x"
-        return tir.IfThenElse((scratch != 0).expr, node, None) if is_launch else node
+        is_measuring = host.intrinsic("bool", "isnullptr", pointers[-1])
+        return tir.IfThenElse(tir.Not(is_measuring), node, None) if is_launch else node
 
     def body() -> None:
-        used = ir.var(0)
+        for buffer, pointer in zip(buffers, pointers, strict=False):
+            builder.enclose(functools.partial(host.view, buffer, pointer))
+        scratch, used = ir.at(pointers[-1], [0], "uint8", "arena"), ir.var(0)
 
         def take(size: ir.Value) -> Expr:
-            start = ir.let(scratch + used)
-            used.set(used + size)
-            return host.pointer_at(start.expr)
+            start = ir.let(used)
+            used.set(start + size)
+            return scratch.address(start)
 
-        for buffer, address in zip(buffers, addresses, strict=True):
-            builder.enclose(functools.partial(host.view, buffer, host.pointer_at(address)))
         kernel = strategy.kernel(operator, target, signature.args, signature.results, take)
         builder.emit(host.rewrite(kernel, [tir.AttrStmt], unless_measuring))
         builder.emit(host.return_(ir.let(used).expr))
 
-    parameters = [*signature.numbers, *extents, *addresses, scratch.expr]
+    parameters = [*signature.numbers, *extents, *addresses]
     return host.build(parameters, ir.record(body), f"tvo_{operator.name}", target, ir.INDEX)
-
-
-def _integer() -> Expr:
-    return tir.Var("n", ir.INDEX)

@@ -1,4 +1,4 @@
-"""Calls an operator on CUDA arrays. Only reading the count of a trimmed result waits for the GPU."""
+"""Calls an operator on CUDA arrays. Only reading a count or a number waits for the GPU."""
 
 from __future__ import annotations
 

@@ -1,0 +1,67 @@
+"""Every kernel compiles with nvcc, and keeps its variables in registers.
+
+These run beside the emulator because it is what gives TVM 0.19 a CUDA code generator.
+"""
+
+import nvcc
+import pytest
+import tvm
+from interfaces import as_list, symbolic
+
+import tvm_vision_ops as tvo
+from tvm_vision_ops.ir import host
+
+_ = None  # a symbolic extent
+
+
+def classic(**options):
+    return lambda tensor: tvo.te.non_max_suppression(
+        tensor(_, _, 6), tensor(_, dtype="int32"), tensor(_, _, dtype="int32"), **options
+    )
+
+
+CALLS = {
+    "cumsum": lambda tensor: tvo.te.cumsum(tensor(_, _, _), 1),
+    "cumsum of all": lambda tensor: tvo.te.cumsum(tensor(_), exclusive=True, reverse=True),
+    "cumprod": lambda tensor: tvo.te.cumprod(tensor(_, _), 0),
+    "get_valid_counts": lambda tensor: tvo.te.get_valid_counts(tensor(_, _, _), tensor(1)),
+    "nms": lambda tensor: tvo.te.nms(tensor(_, 4), tensor(_), tensor(1)),
+    "batched_nms": lambda tensor: tvo.te.batched_nms(
+        tensor(_, 4), tensor(_), tensor(_, dtype="int64"), 0.5
+    ),
+    "all_class_nms": lambda tensor: tvo.te.all_class_nms(tensor(_, _, 4), tensor(_, _, _), 9, 0.5),
+    "combined_nms": lambda tensor: tvo.te.combined_nms(
+        tensor(_, _, _, 4), tensor(_, _, _), 9, 99, 0.5, 0.1
+    ),
+    "classic": classic(return_indices=False, top_k=99),
+    "soft": classic(soft_nms_sigma=0.5),
+}
+KERNELS = [(name, dtype) for name in CALLS for dtype in ("float32", "float64")]
+KERNELS += [(name, "float16") for name in ("cumsum", "get_valid_counts", "classic")]
+KERNELS += [("cumsum", "int64"), ("cumsum of all", "bool"), ("cumprod", "int8")]
+
+
+@pytest.mark.parametrize(("name", "precision"), KERNELS)
+def test_compiles_without_spills(name, precision, device):
+    inputs = []
+
+    def tensor(*shape, dtype=precision):
+        inputs.append(tvm.te.placeholder(symbolic(shape), dtype))
+        return inputs[-1]
+
+    with device.target:
+        outputs = as_list(CALLS[name](tensor))
+        function = tvm.te.create_prim_func([*inputs, *outputs]).with_attr("global_symbol", "run")
+        build = tvm.build if host.HAS_RELAY else host.tir.build
+        module = build(tvm.IRModule({"run": function}), target=device.target)
+    assert not nvcc.complaints(nvcc.source_of(module), *nvcc.NO_SPILLS)
+
+
+def test_a_spill_is_noticed():
+    source = """__global__ void kernel(int* x) {
+      int table[500];
+      for (int i = 0; i < 500; ++i) table[i] = x[i];
+      *x = table[x[500]];
+    }"""
+    assert not nvcc.complaints(source)
+    assert "ocal memory" in nvcc.complaints(source, *nvcc.NO_SPILLS)

@@ -1,0 +1,101 @@
+"""torch's and CuPy's arrays, on their streams."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import cupy
+import inputs
+import numpy as np
+import pytest
+import reference
+import torch
+from reference import assert_same
+
+import tvm_vision_ops as tvo
+
+f32 = np.float32
+A_WHILE = 100_000_000  # clock cycles
+
+
+@pytest.fixture
+def scene(rng):
+    boxes, scores = inputs.clustered(rng, 3000).astype(f32), rng.random(3000, dtype=f32)
+    return boxes, scores, reference.nms(boxes, scores, 0.5)
+
+
+@pytest.mark.parametrize("first", [cupy, torch])
+@pytest.mark.parametrize("second", [cupy, torch])
+@pytest.mark.parametrize("columns", [slice(0, 4), slice(1, 5)], ids=["offset", "strided"])
+def test_the_result_is_of_the_first_arguments_kind(first, second, columns, scene):
+    boxes, scores, kept = scene
+    wider = cupy.zeros((len(boxes) + 1, columns.stop), f32)
+    wider[1:, columns] = cupy.asarray(boxes)
+    given = first.from_dlpack(wider)[1:, columns]
+    result = tvo.nms(given, second.from_dlpack(cupy.asarray(np.append(f32(0), scores)))[1:], 0.5)
+    assert type(result) is type(given)
+    assert_same(cupy.from_dlpack(result).get(), kept)
+
+
+def test_inputs_are_not_copied():
+    x = torch.ones(1 << 24, device="cuda", requires_grad=True)
+    out = tvo.cumsum(x)
+    torch.cuda.reset_peak_memory_stats()
+    assert tvo.cumsum(x, out=out) is out
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < x.nbytes // 100
+
+
+def test_a_strided_out():
+    x, out = torch.ones((30, 20), device="cuda"), torch.zeros((20, 30), device="cuda").T
+    assert torch.equal(tvo.cumsum(x, 1, out=out), x.cumsum(1))
+
+
+@pytest.mark.parametrize("library", [cupy, torch])
+def test_runs_on_the_callers_stream_and_waits_for_nothing(library):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
+        ones = torch.zeros(100_000, dtype=torch.int64, device="cuda")
+        x = library.from_dlpack(ones)
+        tvo.cumsum(x), ones.fill_(0)  # loading a kernel may wait
+        torch.cuda._sleep(A_WHILE)
+        ones.fill_(1)
+        sums = tvo.cumsum(x)
+        assert not stream.query()
+        assert sums[-1].item() == len(x)
+
+
+def test_a_cuda_graph_captures_a_call(scene):
+    boxes, scores = (
+        torch.from_numpy(scene[0][None]).cuda(),
+        torch.zeros((1, 3000, 1), device="cuda"),
+    )
+    tvo.combined_nms(boxes, scores, 50, 50, 0.5, 0.1)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = tvo.combined_nms(boxes, scores, 50, 50, 0.5, 0.1)
+    for given in (scene[1], scene[1][::-1].copy()):
+        scores[0, :, 0] = torch.from_numpy(given)
+        graph.replay()
+        expected = reference.combined_nms(scene[0][None], given[None, :, None], 50, 50, 0.5, 0.1)
+        assert_same([result.cpu().numpy() for result in results], expected)
+
+
+def test_several_threads_and_streams_at_once(scene):
+    boxes, scores = (torch.from_numpy(array).cuda() for array in scene[:2])
+    torch.cuda.synchronize()
+
+    def work(_):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return [tvo.nms(boxes, scores, 0.5).cpu().numpy() for _ in range(50)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for results in pool.map(work, range(4)):
+            assert_same(results, (scene[2],) * 50)
+
+
+def test_more_elements_than_int32_counts():
+    x = torch.ones(2**31 + 5, dtype=torch.uint8, device="cuda")
+    sums = tvo.cumsum(x, dtype="uint8")
+    assert sums[-300:].tolist() == [i % 256 for i in range(len(x) - 299, len(x) + 1)]
+
+
+def test_bfloat16_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"x must be .*: bfloat16"):
+        tvo.cumsum(torch.ones(3, dtype=torch.bfloat16, device="cuda"))

@@ -1,0 +1,33 @@
+"""Compiles generated CUDA with NVIDIA's compiler, as TVM would."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import devices
+
+from tvm_vision_ops.ir import host
+
+ARCHITECTURES = "80", "90"
+NO_SPILLS = "-Xptxas", "--warn-on-spills,--warn-on-local-memory-usage,-Werror"
+
+
+def source_of(module):
+    """The CUDA source inside a built module."""
+    children = module.imported_modules if host.HAS_RELAY else module.imports
+    if (module.type_key if host.HAS_RELAY else module.kind) == "cuda":
+        return module.get_source("cu") if host.HAS_RELAY else module.inspect_source("cuda")
+    return "".join(map(source_of, children))
+
+
+def complaints(source, *flags):
+    """What nvcc has against `source`, or nothing."""
+    devices.need_toolkit()
+    assert "__global__" in source
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernels.cu").write_text(source)
+        command = ["nvcc", "-fatbin", "-O3", "--use_fast_math", "-Xptxas=--register-usage-level=10"]
+        command += [f"-gencode=arch=compute_{n},code=sm_{n}" for n in ARCHITECTURES]
+        command += ["-Xcudafe=--diag_suppress=177,--diag_suppress=550", *flags, "kernels.cu"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return done.stderr if done.returncode else ""
