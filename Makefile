@@ -11,13 +11,14 @@ export IMAGE
 RELAX := .venv/relax/bin
 RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
+PYTEST := -m pytest --quiet --dist worksteal
 
-.PHONY: demo test lint test-relax test-relay bench
+.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay gpu-check bench
 
 demo: .venv/$(TVM)/ready
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
 
-test: lint test-relax test-relay
+test: lint test-relax test-relay test-emulated-relax test-emulated-relay
 
 lint: .venv/relax/ready
 	$(RELAX)/ruff check
@@ -25,7 +26,19 @@ lint: .venv/relax/ready
 	$(RELAX)/mypy
 
 test-relax test-relay: test-%: .venv/%/ready
-	.venv/$*/bin/python -m pytest --quiet --numprocesses auto --dist worksteal
+	.venv/$*/bin/python $(PYTEST) --numprocesses auto
+
+test-emulated-relax test-emulated-relay: test-emulated-%: .venv/%/ready
+	.venv/$*/bin/python $(PYTEST) --numprocesses auto --device emulator
+
+# Uses no network, so $(PYTHON) must have requirements/gpu.txt already.
+gpu-check: export PYTHONPATH := $(CURDIR)/build/installed$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check:
+	rm -rf build/installed build/lib
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/installed .
+	$(PYTHON) $(PYTEST) --numprocesses auto --maxprocesses 8 --device gpu
+	$(PYTHON) -m tests.gpu.sanitize
+	$(PYTHON) -m benchmarks.gpu $(OPTIONS)
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)

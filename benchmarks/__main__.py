@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from .cases import SUITES
+from .report import fastest_peer, report
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,14 +50,9 @@ def measure(contender, suite, answers, options):
     return dict(map(json.loads, done.stdout.splitlines()))
 
 
-def fastest_peer(times, case):
-    timed = [(times[peer][case], peer) for peer in PEERS if times.get(peer, {}).get(case)]
-    return min(timed, default=(float("nan"), "none"))
-
-
 def is_close(times, peer):
     cases = times.get(peer, {})
-    return any(t and t < CLOSE * fastest_peer(times, case)[0] for case, t in cases.items())
+    return any(t and t < CLOSE * fastest_peer(times, PEERS, case) for case, t in cases.items())
 
 
 def race(suite, options):
@@ -74,32 +69,6 @@ def race(suite, options):
     return {contender: cases for contender, cases in times.items() if cases}
 
 
-def table(header, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-
-
-def report(name, times):
-    def cells(case, contenders):
-        def cell(seconds):
-            return "wrong" if seconds is None else f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
-
-        return [cell(times[c][case]) if case in times[c] else "" for c in contenders]
-
-    peers, ours = ([c for c in group if c in times] for group in (PEERS, OURS))
-    ratios = {case: fastest_peer(times, case)[0] / t for case, t in times["arrays"].items() if t}
-    rows = [
-        [c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers)] for c, r in ratios.items()
-    ]
-    suite = SUITES[name]
-    goals = f" Goals: {suite.mean_goal}x and {suite.least_goal}x." if suite.mean_goal else ""
-    print(f"\n## {name}, in microseconds\n")
-    print(table(["case", "arrays", "speed-up", *peers], rows))
-    mean, least = statistics.geometric_mean(ratios.values()), min(ratios.values())
-    print(f"\nOver the fastest peer: geometric mean {mean:.1f}x, least {least:.1f}x.{goals}\n")
-    if len(ours) > 1:
-        print(table(["case", *ours], [[case, *cells(case, ours)] for case in ratios]), flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
@@ -114,7 +83,7 @@ def main():
         if any(None in times.get(contender, {}).values() for contender in OURS):
             raise SystemExit(f"wrong answers: { {c: times[c] for c in OURS if c in times} }")
         if times:
-            report(name, times)
+            report(name, SUITES[name], times, PEERS, OURS)
 
 
 main()

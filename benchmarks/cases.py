@@ -47,6 +47,16 @@ def _head_cases(anchors, classes, threshold):
         yield Case(f"{operator} {anchors}x{classes} >{threshold}", operator, maker)
 
 
+def _batch_case(batch, threshold):
+    def make(rng):
+        boxes, scores = zip(
+            *(scenes.detection_head(rng, 8_400, 80) for _ in range(batch)), strict=True
+        )
+        return np.stack(boxes), np.stack(scores).transpose(0, 2, 1).copy(), 100, 100, 0.5, threshold
+
+    return Case(f"combined_nms {batch}x8400x80 >{threshold}", "combined_nms", make)
+
+
 def _valid_counts_case(batch, anchors, valid):
     return Case(
         f"get_valid_counts {batch}x{anchors} {valid:.0%} valid",
@@ -74,26 +84,25 @@ _SCANS = [
     ((1000, 1000), 0),
     ((4096, 4096), 0),
 ]
+_NMS = [
+    *_nms_cases("1k", 0.5, 10, count=1_000, objects=20, canvas=640, sizes=(30, 200)),
+    *_nms_cases(
+        "6k proposals",
+        0.7,
+        5,
+        count=6_000,
+        objects=100,
+        canvas=1_000,
+        sizes=(30, 400),
+        jitter=0.12,
+    ),
+    *_nms_cases("30k crowded", 0.5, 20, **_CROWD),
+    *_nms_cases("100k small", 0.5, 20, count=100_000, objects=20_000, canvas=8_000, sizes=(8, 32)),
+]
 
 SUITES = {
     "nms": Suite(
-        [
-            *_nms_cases("1k", 0.5, 10, count=1_000, objects=20, canvas=640, sizes=(30, 200)),
-            *_nms_cases(
-                "6k proposals",
-                0.7,
-                5,
-                count=6_000,
-                objects=100,
-                canvas=1_000,
-                sizes=(30, 400),
-                jitter=0.12,
-            ),
-            *_nms_cases("30k crowded", 0.5, 20, **_CROWD),
-            *_nms_cases(
-                "100k small", 0.5, 20, count=100_000, objects=20_000, canvas=8_000, sizes=(8, 32)
-            ),
-        ],
+        _NMS,
         "onnxruntime",
         mean_goal=8,
         least_goal=2,
@@ -143,5 +152,40 @@ SUITES = {
         "numpy",
         mean_goal=2,
         least_goal=1,
+    ),
+}
+
+# On a GPU every case must reach the goal. The answers to give are this package's on the CPU.
+GPU_SUITES = {
+    "nms": Suite(
+        [
+            *_nms_cases("5k", 0.5, 10, count=5_000, objects=100, canvas=1_000, sizes=(30, 200)),
+            *_NMS[2:],
+        ],
+        "cpu",
+        least_goal=3,
+    ),
+    "nms-awkward": Suite([*_NMS[:2], *SUITES["nms-awkward"].cases], "cpu"),
+    "heads": Suite(
+        [_batch_case(batch, threshold) for batch in (1, 32) for threshold in (0.25, 0.01, 0.001)],
+        "cpu",
+        least_goal=5,
+    ),
+    "valid-counts": Suite(SUITES["valid-counts"].cases, "cpu", least_goal=2),
+    "cumsum": Suite(
+        [
+            _cumsum_case(*scan, dtype)
+            for dtype in ("int32", "float32")
+            for scan in [
+                *_SCANS[1:3],
+                ((1 << 27,), 0),
+                _SCANS[4],
+                ((4096, 4096), 1),
+                ((1 << 19, 32), 1),
+                *_SCANS[6:],
+            ]
+        ],
+        "cpu",
+        least_goal=0.9,
     ),
 }

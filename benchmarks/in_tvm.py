@@ -17,27 +17,37 @@ os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
 TRIMMED = ("nms", "batched_nms", "all_class_nms")
 
 
-def compile_graph(make, arrays):
+def _device(target):
+    return tvm.cuda(0) if target.kind.name == "cuda" else tvm.cpu()
+
+
+def _upload(arrays, target):
+    return [host.tensor_array(array, _device(target)) for array in arrays]
+
+
+def compile_graph(make, arrays, target=None):
     """Builds `make(*inputs)` for static shapes. Returns the call to time, and its reader."""
-    return (_compile_relay if host.HAS_RELAY else _compile_relax)(make, arrays)
+    return (_compile_relay if host.HAS_RELAY else _compile_relax)(
+        make, arrays, target or host_target()
+    )
 
 
-def _compile_relax(make, arrays):
+def _compile_relax(make, arrays, target):
     from tvm import relax
 
     inputs = [relax.Var("x", relax.TensorType(a.shape, a.dtype.name)) for a in arrays]
     builder = relax.BlockBuilder()
     with builder.function("main", inputs):
         builder.emit_func_output(builder.emit(make(*inputs)))
-    main = relax.VirtualMachine(tvm.compile(builder.get(), host_target()), tvm.cpu())["main"]
+    main = relax.VirtualMachine(tvm.compile(builder.get(), target), _device(target))["main"]
 
     def read(result):
         return [r.numpy() for r in ([result] if isinstance(result, host.TensorArray) else result)]
 
-    return functools.partial(main, *map(host.tensor_array, arrays)), read
+    return functools.partial(main, *_upload(arrays, target)), read
 
 
-def _compile_relay(make, arrays):
+def _compile_relay(make, arrays, target):
     from tvm import relay
     from tvm.contrib import graph_executor
 
@@ -46,21 +56,21 @@ def _compile_relay(make, arrays):
     body = body.astuple() if isinstance(body, relay.TupleWrapper) else body
     # Some stock kernels build on LLVM 22 only without this pass.
     with tvm.transform.PassContext(opt_level=3, config={"tir.disable_cse_tir": True}):
-        library = relay.build(tvm.IRModule.from_expr(relay.Function(inputs, body)), host_target())
-    module = graph_executor.GraphModule(library["default"](tvm.cpu()))
+        library = relay.build(tvm.IRModule.from_expr(relay.Function(inputs, body)), target)
+    module = graph_executor.GraphModule(library["default"](_device(target)))
     module.set_input(**{f"x{i}": array for i, array in enumerate(arrays)})
     outputs = range(module.get_num_outputs())
     return module.module["run"], lambda _: [module.get_output(i).numpy() for i in outputs]
 
 
-def _compile_te(make, arrays):
+def _compile_te(make, arrays, target):
     inputs = [tvm.te.placeholder(a.shape, a.dtype.name) for a in arrays]
-    with host_target():
+    with target:
         outputs = make(*inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    main = tvm.compile(tvm.te.create_prim_func([*inputs, *outputs]), host_target())["main"]
-    results = [host.tensor_array(np.empty(list(map(int, t.shape)), str(t.dtype))) for t in outputs]
-    run = functools.partial(main, *map(host.tensor_array, arrays), *results)
+    main = tvm.compile(tvm.te.create_prim_func([*inputs, *outputs]), target)["main"]
+    results = _upload([np.empty(list(map(int, t.shape)), str(t.dtype)) for t in outputs], target)
+    run = functools.partial(main, *_upload(arrays, target), *results)
     return run, lambda _: [result.numpy() for result in results]
 
 
@@ -113,7 +123,7 @@ def _trim(results):
 
 
 def _keywords(operator, args):
-    return {"dtype": args[0].dtype.name} if operator == "cumsum" else {}
+    return {"dtype": args[0].dtype} if operator == "cumsum" else {}
 
 
 class Arrays:
@@ -126,6 +136,9 @@ class Arrays:
 
 
 class _Compiled:
+    def __init__(self, target=None):
+        self.target = target or host_target()
+
     def __getattr__(self, operator):
         def prepare(*args):
             arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
@@ -133,7 +146,7 @@ class _Compiled:
                 getattr(self.interface, operator), **_keywords(operator, args)
             )
             run, read = self.compile(
-                lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays
+                lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays, self.target
             )
             return run, (lambda result: _trim(read(result))) if operator in TRIMMED else read
 

@@ -115,8 +115,11 @@ class Block:
 
 
 @contextmanager
-def launch(blocks: Index, threads: int) -> Iterator[Block]:
-    """A kernel. Of the host's values it can use formulas of arguments, and int64 lets."""
+def launch(blocks: Index, threads: int, resident: int = 1) -> Iterator[Block]:
+    """A kernel. Of the host's values it can use formulas of arguments, and int64 lets.
+
+    Told nothing of how many blocks should be `resident`, ptxas would spill to fit one more.
+    """
     blocks = ir.let(blocks)
     ir.require(blocks < 2**31, "the input needs more than 2^31 blocks of threads")
     index, thread = tir.Var("blockIdx_x", ir.INDEX), tir.Var("threadIdx_x", ir.INDEX)
@@ -131,6 +134,7 @@ def launch(blocks: Index, threads: int) -> Iterator[Block]:
     # TVM would launch one block in place of none.
     with ir.when(blocks > 0), ir.block(partial(_bind, index, "blockIdx.x", blocks)):
         builder.enclose(partial(_bind, thread, "threadIdx.x", ir.constant(threads)))
+        builder.enclose(partial(host.resident, resident))
         builder.enclose(with_shared_memory)
         builder.on_device.set(True)
         pool = Memory(arena, "uint8", (ir.constant(0),))

@@ -109,6 +109,13 @@ def opaque(body: Stmt) -> Stmt:
     return tir.AttrStmt(0, "extern_scope", tir.const(0, "int32"), body)
 
 
+def resident(blocks: int, body: Stmt) -> Stmt:
+    """Lets a CUDA kernel use the registers that leave room for so many `blocks` on a processor."""
+    if HAS_RELAY:
+        return body  # it cannot say so, and leaves the number to ptxas
+    return tir.AttrStmt(0, "tirx.launch_bounds_min_blocks_per_sm", tir.const(blocks, "int32"), body)
+
+
 def rewrite(body: Stmt, kinds: Collection[type], replace: Callable[[Expr], Expr]) -> Stmt:
     """`body` with each expression of the given `kinds` replaced, innermost first."""
     if HAS_RELAY:

@@ -1,0 +1,55 @@
+"""The operators in torch, torchvision and CuPy, on CUDA arrays."""
+
+import torch
+from torchvision import ops
+
+
+class Torch:
+    nms, batched_nms = staticmethod(ops.nms), staticmethod(ops.batched_nms)
+
+    def cumsum(self, x, axis):
+        return x.cumsum(axis, dtype=x.dtype)
+
+    def get_valid_counts(self, data, threshold):
+        """A cumsum and a scatter, with no wait for the GPU."""
+        valid = (data[..., 1] > threshold) & (data[..., 0] >= 0)
+        running, rows = valid.cumsum(1), torch.arange(data.shape[1], device="cuda")
+        counts = running[:, -1:]
+        slots = torch.where(valid, running - 1, counts + rows - running)
+        out = torch.empty_like(data)
+        out.scatter_(1, slots[..., None].expand_as(data), torch.where(valid[..., None], data, -1))
+        indices = torch.empty_like(slots).scatter_(1, slots, torch.where(valid, rows, -1))
+        return counts[:, 0], out, indices
+
+    def combined_nms(self, boxes, scores, per_class, total, iou, threshold):
+        """Image by image, as torchvision's detectors do. The limit per class must not bind."""
+        rows, counts = boxes.new_zeros((len(boxes), total, 6)), []
+        for image in range(len(boxes)):
+            box, label = (scores[image] > threshold).nonzero(as_tuple=True)
+            corners, score = boxes[image, box], scores[image, box, label]
+            kept = ops.batched_nms(corners, score, label, iou)[:total]
+            rows[image, : len(kept)] = torch.column_stack([corners, score, label])[kept]
+            counts.append(len(kept))
+        return rows[..., :4], rows[..., 4], rows[..., 5], torch.tensor(counts, device="cuda")
+
+
+class TorchInOneBatch:
+    def combined_nms(self, boxes, scores, per_class, total, iou, threshold):
+        """One `batched_nms` for all images. Each is set apart along y, and each class along x."""
+        image, box, label = (scores > threshold).nonzero(as_tuple=True)
+        corners, score = boxes[image, box], scores[image, box, label]
+        shift = torch.stack([label, image], dim=1).repeat(1, 2) * (2 * boxes.max())
+        kept = ops.nms(corners + shift, score, iou)
+        owners, order = image[kept].sort(stable=True)
+        starts = torch.searchsorted(owners, torch.arange(len(boxes) + 1, device="cuda"))
+        slots = torch.arange(len(kept), device="cuda") - starts[owners]
+        rows = boxes.new_zeros((len(boxes), total + 1, 6))
+        found = torch.column_stack([corners, score, label])[kept[order]]
+        rows[owners, slots.clamp(max=total)] = found
+        rows = rows[:, :total]
+        return rows[..., :4], rows[..., 4], rows[..., 5], starts.diff().clamp(max=total)
+
+
+class CuPy:
+    def cumsum(self, x, axis):
+        return x.cumsum(axis, dtype=x.dtype)
