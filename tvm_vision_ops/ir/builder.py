@@ -143,9 +143,9 @@ def let(operand: Operand, dtype: str = INDEX) -> Value:
         return value
     # TVM cannot see through a cell. Otherwise it would rewrite float arithmetic, and substitute
     # integer formulas into one another until simplifying them takes minutes.
-    # Few types can also be named: TVM 0.19 fails on floats and vectors with LLVM 22, and Relax
-    # widens every named int32.
-    if value.lanes > 1 or value.dtype not in (INDEX, "bool"):
+    # Few values can also be named: TVM 0.19 fails with LLVM 22 on floats, their bits and vectors,
+    # and Relax widens every named int32.
+    if value.lanes > 1 or value.dtype not in (INDEX, "bool") or host.is_reinterpret(value.expr):
         return _Snapshot(Variable(value).expr)
     if isinstance(value.expr, tir.Var):
         return value

@@ -52,6 +52,10 @@ def intrinsic(dtype: Any, name: str, *args: Any) -> Expr:
     return tir.call_intrin(dtype, f"{NAMESPACE}.{name}", *args)
 
 
+def is_reinterpret(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op.name == f"{NAMESPACE}.reinterpret"
+
+
 def llvm_intrinsic(dtype: str, name: str, *args: Expr) -> Expr:
     count = [tir.const(len(args), "uint32")] if HAS_RELAY else []
     return tir.call_llvm_intrin(dtype, name, *count, *args)
