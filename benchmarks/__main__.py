@@ -22,6 +22,8 @@ PEERS = {
     "torch": ("peers", "peers:Torch"),
     "powerboxes": ("peers", "peers:PowerBoxes"),
     "powerboxes-rtree": ("peers", "peers:PowerBoxesRTree"),
+    "opencv": ("peers", "peers:OpenCv"),
+    "tensorflow": ("peers", "peers:TensorFlow"),
     "stock-relax": ("relax", "in_tvm:Stock"),
     "stock-relay": ("relay", "in_tvm:Stock"),
 }
@@ -33,7 +35,9 @@ OURS = {
     "enabled-relax": ("relax", "in_tvm:Enabled"),
     "enabled-relay": ("relay", "in_tvm:Enabled"),
 }
-CONTENDERS = PEERS | OURS
+# Shown beside the peers, but not ranked with them: they compute something else.
+REFERENCES = {"pillow": ("peers", "peers:Pillow"), "pic-scale": ("peers", "peers:PicScale")}
+CONTENDERS = PEERS | REFERENCES | OURS
 # Later rounds time only the array functions, and peers within this factor of the best on some case.
 CLOSE = 1.5
 
@@ -83,7 +87,7 @@ def main():
         if any(None in times.get(contender, {}).values() for contender in OURS):
             raise SystemExit(f"wrong answers: { {c: times[c] for c in OURS if c in times} }")
         if times:
-            report(name, SUITES[name], times, PEERS, OURS)
+            report(name, SUITES[name], times, PEERS, OURS, REFERENCES)
 
 
 main()

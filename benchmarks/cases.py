@@ -72,6 +72,17 @@ def _cumsum_case(shape, axis, dtype):
     return Case(f"cumsum {dtype} {'x'.join(map(str, shape))} axis {axis}", "cumsum", make)
 
 
+def _resize_case(dtype, shape, size, layout="NHWC"):
+    """`shape` is in NHWC whatever the layout."""
+
+    def make(rng):
+        x = scenes.frames(rng, shape, dtype)
+        return x if layout == "NHWC" else x.transpose(0, 3, 1, 2).copy(), size, layout
+
+    name = f"resize_area {dtype} {'x'.join(map(str, shape))} {layout} to {size[0]}x{size[1]}"
+    return Case(name, "resize_area", make)
+
+
 _CROWD = {"count": 30_000, "objects": 1_000, "canvas": 2_000, "sizes": (30, 120)}
 _MIXED = {"count": 30_000, "objects": 6_000, "canvas": 8_000, "sizes": (2, 1_000)}
 _SCANS = [
@@ -153,6 +164,45 @@ SUITES = {
         mean_goal=2,
         least_goal=1,
     ),
+    "resize": Suite(
+        [
+            _resize_case("uint8", (1, 720, 1280, 3), (416, 416)),
+            _resize_case("uint8", (1, 720, 1280, 3), (360, 640)),
+            _resize_case("uint8", (1, 1080, 1920, 3), (720, 1280)),
+            _resize_case("uint8", (1, 1080, 1920, 3), (607, 1079)),
+            *(_resize_case("uint8", (1, 1080, 1920, c), (540, 960)) for c in (1, 3, 4)),
+            *(_resize_case("uint8", (1, 1080, 1920, c), (360, 640)) for c in (1, 3, 4)),
+            *(_resize_case("uint8", (1, 1080, 1920, c), (224, 224)) for c in (1, 3, 4)),
+            _resize_case("uint8", (1, 2160, 3840, 3), (1080, 1920)),
+            _resize_case("uint8", (1, 3000, 4000, 3), (1200, 1600)),
+            _resize_case("uint8", (1, 3000, 4000, 3), (128, 171)),
+            _resize_case("uint8", (1, 1080, 1920, 3), (384, 640), "NCHW"),
+            _resize_case("float32", (8, 480, 640, 3), (224, 224)),
+            _resize_case("float32", (8, 480, 640, 3), (224, 224), "NCHW"),
+            _resize_case("float32", (32, 256, 256, 3), (128, 128)),
+            _resize_case("float32", (32, 256, 256, 3), (128, 128), "NCHW"),
+        ],
+        "tensorflow",
+        mean_goal=4,
+        least_goal=1,
+    ),
+    "resize-awkward": Suite(
+        [
+            _resize_case("uint8", (1, 64, 64, 3), (32, 32)),
+            _resize_case("uint8", (1, 100, 150, 3), (37, 51)),
+            _resize_case("uint8", (1, 480, 640, 3), (1080, 1440)),
+            _resize_case("uint8", (1, 1080, 1920, 3), (1079, 1919)),
+            _resize_case("uint8", (1, 4001, 6007, 3), (1000, 1500)),
+            _resize_case("uint8", (1, 3000, 4000, 3), (1, 1)),
+            _resize_case("uint16", (1, 1080, 1920, 1), (540, 960)),
+            _resize_case("uint16", (1, 1080, 1920, 3), (607, 1079)),
+            _resize_case("float32", (1, 1080, 1920, 1), (540, 960)),
+            _resize_case("float32", (4, 56, 56, 256), (20, 20)),
+            _resize_case("float32", (4, 56, 56, 256), (20, 20), "NCHW"),
+            _resize_case("float64", (1, 1080, 1920, 1), (300, 500)),
+        ],
+        "tensorflow",
+    ),
 }
 
 # On a GPU every case must reach the goal. The answers to give are this package's on the CPU.
@@ -187,5 +237,21 @@ GPU_SUITES = {
         ],
         "cpu",
         least_goal=0.9,
+    ),
+    "resize": Suite(
+        [
+            *(
+                _resize_case("uint8", (32, 1080, 1920, 3), size)
+                for size in ((720, 1280), (607, 1079), (540, 960), (360, 640), (224, 224))
+            ),
+            _resize_case("uint8", (32, 1080, 1920, 3), (384, 640), "NCHW"),
+            _resize_case("uint8", (1, 1080, 1920, 3), (384, 640)),
+            _resize_case("float16", (16, 1080, 1920, 3), (384, 640), "NCHW"),
+            _resize_case("float32", (16, 1080, 1920, 3), (384, 640), "NCHW"),
+            _resize_case("float32", (16, 1080, 1920, 3), (540, 960)),
+            _resize_case("float32", (16, 1080, 1920, 3), (224, 224)),
+        ],
+        "cpu",
+        least_goal=2,
     ),
 }

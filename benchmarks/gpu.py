@@ -77,6 +77,11 @@ def is_right(operator, answer, expected, *, strict):
     pairs = list(zip(as_list(answer), as_list(expected), strict=True))
     if operator == "cumsum" and pairs[0][1].dtype.kind == "f":
         return np.allclose(*pairs[0], rtol=2e-7 if strict else 1e-3, atol=0)
+    if operator == "resize_area" and (pairs[0][1].dtype.kind == "f" or not strict):
+        given, wanted = (array.astype("float32") for array in pairs[0])
+        if strict:
+            return np.abs(given - wanted).max() < 10 * np.finfo(pairs[0][1].dtype).eps
+        return np.isclose(given.mean(), wanted.mean(), rtol=1e-3)  # torch's windows are others
     if strict or "nms" not in operator:
         return all(np.array_equal(*pair) for pair in pairs)
     given, wanted = pairs[1 if operator == "combined_nms" else 0]

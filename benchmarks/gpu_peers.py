@@ -1,6 +1,7 @@
 """The operators in torch, torchvision and CuPy, on CUDA arrays."""
 
 import torch
+from torch.nn.functional import interpolate
 from torchvision import ops
 
 
@@ -9,6 +10,15 @@ class Torch:
 
     def cumsum(self, x, axis):
         return x.cumsum(axis, dtype=x.dtype)
+
+    def resize_area(self, x, size, layout):
+        """In the adaptive mode, torch's only one. It takes no integers, so it converts them."""
+        planes = x.permute(0, 3, 1, 2) if layout == "NHWC" else x
+        if x.is_floating_point():
+            resized = interpolate(planes, size, mode="area")
+        else:
+            resized = interpolate(planes.half(), size, mode="area").round_().to(x.dtype)
+        return resized.permute(0, 2, 3, 1) if layout == "NHWC" else resized
 
     def get_valid_counts(self, data, threshold):
         """A cumsum and a scatter, with no wait for the GPU."""

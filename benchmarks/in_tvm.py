@@ -116,21 +116,28 @@ class Enabled(Stock):
         super().__init__()
         tvo.enable()
 
+    def resize_area(self, x, size, layout):
+        resize = functools.partial(self.op.image.resize2d, size=size, layout=layout, method="area")
+        return compile_graph(resize, [x])
+
 
 def _trim(results):
     rows, count = results
     return rows[: count.item()]
 
 
-def _keywords(operator, args):
-    return {"dtype": args[0].dtype} if operator == "cumsum" else {}
+def _split(operator, args):
+    """A case's arguments, as this package's positional ones and keywords."""
+    if operator == "resize_area":
+        return args[:2], {"layout": args[2]}
+    return args, {"dtype": args[0].dtype} if operator == "cumsum" else {}
 
 
 class Arrays:
     def __getattr__(self, operator):
         def prepare(*args):
-            run = functools.partial(getattr(tvo, operator), *args, **_keywords(operator, args))
-            return run, lambda result: result
+            args, keywords = _split(operator, args)
+            return functools.partial(getattr(tvo, operator), *args, **keywords), lambda x: x
 
         return prepare
 
@@ -142,9 +149,8 @@ class _Compiled:
     def __getattr__(self, operator):
         def prepare(*args):
             arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
-            function = functools.partial(
-                getattr(self.interface, operator), **_keywords(operator, args)
-            )
+            args, keywords = _split(operator, args)
+            function = functools.partial(getattr(self.interface, operator), **keywords)
             run, read = self.compile(
                 lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays, self.target
             )

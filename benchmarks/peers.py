@@ -2,8 +2,10 @@
 
 Each method takes an operator's arguments, and returns the call to time and a function that turns
 its result into the operator's. Unless a method says so, converting inputs and results is not timed.
+A method returns None for arguments that its library does not take.
 """
 
+import functools
 import os
 
 import numpy as np
@@ -123,6 +125,73 @@ class Torch:
     def cumsum(self, x, axis):
         tensor = self.torch.from_numpy(x)
         return lambda: tensor.cumsum(axis, dtype=tensor.dtype), lambda result: result.numpy()
+
+
+class _Resizer:
+    """For libraries that resize one interleaved image, or one plane, at a time."""
+
+    def resize_area(self, x, size, layout):
+        images = x if layout == "NHWC" else x.reshape(-1, *x.shape[2:])
+        calls = [self.prepare(image, size) for image in images]
+        shape = (len(x), *size, -1) if layout == "NHWC" else (len(x), -1, *size)
+        if None in calls:
+            return None
+        return lambda: [call() for call in calls], lambda result: np.stack(result).reshape(shape)
+
+
+class OpenCv(_Resizer):
+    def prepare(self, image, size):
+        import cv2
+
+        cv2.setNumThreads(threads())
+        if image.ndim == 3 and image.shape[2] > 4:
+            return None
+        return lambda: cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+class Pillow(_Resizer):
+    """Its box filter counts a pixel whole or not at all, so only its speed compares."""
+
+    is_approximate = True
+
+    def prepare(self, image, size):
+        from PIL import Image
+
+        channels = image.shape[2] if image.ndim == 3 else 1
+        modes = {("uint8", 1): "L", ("uint8", 3): "RGB", ("uint8", 4): "RGBA", ("float32", 1): "F"}
+        mode = modes.get((image.dtype.name, channels))
+        return mode and self.resizer(Image.frombytes(mode, image.shape[1::-1], image), size[::-1])
+
+    def resizer(self, image, size):
+        from PIL import Image
+
+        image = image.convert("RGBX") if image.mode == "RGBA" else image  # or it would premultiply
+        return lambda: image.resize(size, Image.Resampling.BOX)
+
+
+class PicScale(Pillow):
+    def resizer(self, image, size):
+        from pic_scale import Plan, Resampling
+
+        plan = Plan(image.size, size, Resampling.BOX, image.mode, False, threads())
+        return lambda: plan.resize(image)
+
+
+class TensorFlow:
+    def __init__(self):
+        import tensorflow
+
+        tensorflow.config.threading.set_intra_op_parallelism_threads(threads())
+        self.tf = tensorflow
+
+    def resize_area(self, x, size, layout):
+        """Its result is always float32, and is not converted back."""
+        images = self.tf.constant(x if layout == "NHWC" else x.reshape(-1, *x.shape[2:], 1))
+        shape = (len(x), *size, -1) if layout == "NHWC" else (len(x), -1, *size)
+        run = functools.partial(
+            self.tf.raw_ops.ResizeArea, images=images, size=self.tf.constant(size)
+        )
+        return run, lambda result: result.numpy().reshape(shape)
 
 
 class PowerBoxes:

@@ -12,20 +12,21 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def report(name, suite, times, peers, ours):
+def report(name, suite, times, peers, ours, references=()):
     def cells(case, contenders):
         def cell(seconds):
             return "wrong" if seconds is None else f"{seconds * 1e6:,.{int(seconds < 1e-4)}f}"
 
         return [cell(times[c][case]) if case in times[c] else "" for c in contenders]
 
-    peers, ours = ([c for c in group if times.get(c)] for group in (peers, ours))
+    peers, ours, others = ([c for c in g if times.get(c)] for g in (peers, ours, references))
     ratios = {case: fastest_peer(times, peers, case) / t for case, t in times["arrays"].items()}
     rows = [
-        [c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers)] for c, r in ratios.items()
+        [c, *cells(c, ["arrays"]), f"**{r:.1f}x**", *cells(c, peers + others)]
+        for c, r in ratios.items()
     ]
     print(f"\n## {name}, in microseconds\n")
-    print(table(["case", "arrays", "speed-up", *peers], rows))
+    print(table(["case", "arrays", "speed-up", *peers, *others], rows))
     figures = [
         ("geometric mean", statistics.geometric_mean(ratios.values()), suite.mean_goal),
         ("least", min(ratios.values()), suite.least_goal),

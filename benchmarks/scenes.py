@@ -42,3 +42,9 @@ def ssd_rows(rng, batch, anchors, valid):
     rows[..., 0] = rng.integers(20, size=(batch, anchors))
     rows[..., 1] = rows[..., 1] / 2 + np.where(rng.random((batch, anchors)) < valid, 0.5, 0)
     return rows
+
+
+def frames(rng, shape, dtype):
+    """Noise, since no resize's speed depends on the picture."""
+    levels = rng.integers(256, size=shape, dtype="uint8")
+    return levels.astype(dtype) / 255 if "float" in dtype else levels.astype(dtype, copy=False)

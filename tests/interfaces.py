@@ -157,7 +157,8 @@ class TvmOps:
 
     def __getattr__(self, name):
         name = name.replace("all_class_nms", "all_class_non_max_suppression")
-        return getattr(stock_ops() if name.startswith("cum") else stock_ops().vision, name)
+        modules = stock_ops(), stock_ops().vision, stock_ops().image, stock_ops().nn
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 class Interface:

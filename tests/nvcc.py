@@ -9,7 +9,10 @@ import devices
 from tvm_vision_ops.ir import host
 
 ARCHITECTURES = "80", "90"
+TVM_FLAGS = () if host.HAS_RELAY else ("--use_fast_math", "-Xptxas=--register-usage-level=10")
 NO_SPILLS = "-Xptxas", "--warn-on-spills,--warn-on-local-memory-usage,-Werror"
+if host.HAS_RELAY:  # it cannot put this in a kernel's launch bounds: see docs/interfaces.md
+    NO_SPILLS += ("-Xptxas=--minnctapersm=1",)
 
 
 def source_of(module):
@@ -26,7 +29,7 @@ def complaints(source, *flags):
     assert "__global__" in source
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernels.cu").write_text(source)
-        command = ["nvcc", "-fatbin", "-O3", "--use_fast_math", "-Xptxas=--register-usage-level=10"]
+        command = ["nvcc", "-fatbin", "-O3", *TVM_FLAGS]
         command += [f"-gencode=arch=compute_{n},code=sm_{n}" for n in ARCHITECTURES]
         command += ["-Xcudafe=--diag_suppress=177,--diag_suppress=550", *flags, "kernels.cu"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -101,3 +101,26 @@ def assert_same(actual, expected, note=""):
     )
     for got, wanted in pairs:
         np.testing.assert_array_equal(got, wanted, err_msg=str(note), strict=True)
+
+
+def area_weights(n, m, align_corners=False, mode="exact"):
+    """[m, n] integers: how much of each source pixel each result covers, in a common unit."""
+    result, pixel = np.arange(m)[:, None], np.arange(n)
+    if mode == "adaptive":
+        return ((pixel >= result * n // m) & (pixel < -(-(result + 1) * n // m))).astype("int64")
+    step, unit = (n - 1, m - 1) if align_corners and min(n, m) > 1 else (n, m)
+    ends = np.where(pixel == n - 1, (m + 1) * step, (pixel + 1) * unit)
+    overlap = np.minimum((result + 1) * step, ends) - np.maximum(result * step, pixel * unit)
+    return overlap.clip(0)
+
+
+def resize_area(x, size, **options):
+    """Of NHWC images. Integers are exact, rounded to nearest with ties to even."""
+    down, across = (area_weights(n, m, **options) for n, m in zip(x.shape[1:3], size, strict=True))
+    wide = x.astype("float64" if x.dtype.kind == "f" else "int64")
+    sums = np.einsum("jw,niwc->nijc", across, np.einsum("ih,nhwc->niwc", down, wide))
+    totals = np.outer(down.sum(1), across.sum(1))[..., None]
+    if x.dtype.kind == "f":
+        return sums / totals
+    quotient, remainder = np.divmod(sums, totals)
+    return (quotient + (2 * remainder + quotient % 2 > totals)).astype(x.dtype)

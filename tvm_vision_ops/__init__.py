@@ -19,6 +19,7 @@ from .arrays import (
     get_valid_counts,
     nms,
     non_max_suppression,
+    resize_area,
 )
 from .ir.host import GRAPH_LEVEL
 from .plugin import disable, enable
@@ -34,6 +35,7 @@ __all__ = [
     "get_valid_counts",
     "nms",
     "non_max_suppression",
+    "resize_area",
     "te",
 ]
 

@@ -10,14 +10,15 @@ from typing import Any
 
 import tvm
 
-from . import strategy
+from . import ops, strategy
 from .ir.host import Target
 from .ops.all_class_nms import AllClassNms
 from .ops.classic_nms import ClassicNms
 from .ops.combined_nms import CombinedNms
 from .ops.nms import BatchedNms, Nms
-from .ops.operands import SignatureError
+from .ops.operands import SignatureError, Spec
 from .ops.operator import Call, Operator
+from .ops.resize_area import ResizeArea
 from .ops.scan import Cumprod, Cumsum
 from .ops.valid_counts import GetValidCounts
 
@@ -32,6 +33,7 @@ OPERATORS: dict[str, type[Operator]] = {
         Nms,
         BatchedNms,
         CombinedNms,
+        ResizeArea,
     )
 }
 
@@ -56,10 +58,22 @@ def decode(name: str, settings: str, inputs: Sequence[Any]) -> Call:
     return kind(**values), args
 
 
+def area_resize(x: Any, size: Any, attrs: Any) -> Call | None:
+    """What `image.resize2d` with these attributes stands for, if it is an area resize."""
+    coordinates = attrs.coordinate_transformation_mode
+    is_whole = coordinates != "tf_crop_and_resize"
+    if not (attrs.method == "area" and is_whole and attrs.layout in ("NHWC", "NCHW")):
+        return None
+    out_dtype, is_aligned = str(attrs.out_dtype or "") or None, coordinates == "align_corners"
+    return ops.resize_area(
+        x, size, layout=str(attrs.layout), align_corners=is_aligned, out_dtype=out_dtype
+    )
+
+
 def takes_over(operator: Operator, specs: Sequence[Any], target: Target | None) -> bool:
     """Whether one of TVM's own calls has a kernel here. If `target` is None: on some target."""
     try:
-        operator.check(specs)
+        operator.check(operator.with_constants(specs, Spec))
     except SignatureError:
         return False
     return target is None or strategy.find_schedule(operator, target) is not None

@@ -20,24 +20,20 @@ _VERSION = tvm.target.codegen.llvm_version_major()
 _ALIGNMENT = [ir.constant(1, "int32").expr] if _VERSION < 22 else []
 
 
-def _compress_function(bits: int) -> str:
-    """Looks up the order of the lanes, and applies it in a form that LLVM makes one permutation."""
-    element, vector = f"i{bits}", f"<8 x i{bits}>"
+def _permute_function(lanes: int, bits: int) -> str:
+    """In a form that LLVM makes one instruction, where there is one."""
+    element, vector = f"i{bits}", f"<{lanes} x i{bits}>"
     moves = "".join(
         f"""
-  %from{i} = extractelement <8 x i32> %order, i32 {i}
-  %lane{i} = extractelement {vector} %vector, i32 %from{i}
-  %packed{i + 1} = insertelement {vector} %packed{i}, {element} %lane{i}, i32 {i}"""
-        for i in range(8)
+  %from{i} = extractelement {vector} %order, i32 {i}
+  %lane{i} = extractelement {vector} %vector, {element} %from{i}
+  %moved{i + 1} = insertelement {vector} %moved{i}, {element} %lane{i}, i32 {i}"""
+        for i in range(lanes)
     )
     return f"""
-define linkonce_odr {vector} @tvo_compress_{bits}({vector} %vector, i32 %mask) alwaysinline {{
-  %entry = getelementptr [256 x i64], [256 x i64]* @tvo_lane_orders, i32 0, i32 %mask
-  %word = load i64, i64* %entry
-  %bytes = bitcast i64 %word to <8 x i8>
-  %order = zext <8 x i8> %bytes to <8 x i32>
-  %packed0 = bitcast {vector} %vector to {vector}{moves}
-  ret {vector} %packed8
+define linkonce_odr {vector} @tvo_permute_{lanes}x{bits}({vector} %vector, {vector} %order) {{
+  %moved0 = bitcast {vector} %vector to {vector}{moves}
+  ret {vector} %moved{lanes}
 }}"""
 
 
@@ -45,11 +41,17 @@ def _lane_order(mask: int) -> int:
     return int.from_bytes(bytes(lane for lane in range(8) if mask >> lane & 1), "little")
 
 
+_PERMUTED = (32, 16), (16, 32), (8, 32), (8, 64), (4, 64)  # lanes, and their bits
 _LANE_ORDERS = ", ".join(f"i64 {_lane_order(mask)}" for mask in range(256))
 _LIBRARY = f"""
 @tvo_lane_orders = internal constant [256 x i64] [{_LANE_ORDERS}]
-{_compress_function(32)}
-{_compress_function(64)}
+{"".join(_permute_function(*kind) for kind in _PERMUTED)}
+define linkonce_odr <8 x i8> @tvo_lane_order(i32 %mask) alwaysinline {{
+  %entry = getelementptr [256 x i64], [256 x i64]* @tvo_lane_orders, i32 0, i32 %mask
+  %word = load i64, i64* %entry
+  %bytes = bitcast i64 %word to <8 x i8>
+  ret <8 x i8> %bytes
+}}
 define linkonce_odr i64 @tvo_fetch_add(i64* %counter, i64 %step) alwaysinline {{
   %before = atomicrmw add i64* %counter, i64 %step monotonic
   ret i64 %before
@@ -113,8 +115,18 @@ def compress(vector: Value, bits: Value) -> Value:
 
 def compress_by_table(vector: Value, bits: Value) -> Value:
     """The same for eight integers, on other machines."""
-    name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
-    return Value(host.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
+    order = Value(host.tir.call_extern("uint8x8", "tvo_lane_order", bits.expr))
+    return permute(vector, order)
+
+
+def permute(vector: Value, order: Value) -> Value:
+    """Lane i takes lane `order[i]`, modulo their number."""
+    lanes, bits = vector.lanes, ir.bits_of(vector.dtype)
+    integers = ir.let(vector).view(f"int{bits}")
+    order = order.astype(integers.dtype) & (lanes - 1)
+    arguments = f"tvo_permute_{lanes}x{bits}", integers.expr, order.expr
+    moved = Value(host.tir.call_extern(vector_type(integers.dtype, lanes), *arguments))
+    return ir.let(moved).view(vector.dtype)
 
 
 def masked_load(array: Memory, index: Index, mask: Value) -> Value:

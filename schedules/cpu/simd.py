@@ -21,7 +21,9 @@ class Simd:
     """Vectors of `lanes` 32-bit elements. On 128-bit machines one takes two registers."""
 
     def __init__(self, target: host.Target) -> None:
-        self.lanes = 16 if "avx512f" in tvm.target.codegen.llvm_get_cpu_features(target) else 8
+        features = tvm.target.codegen.llvm_get_cpu_features(target)
+        self.lanes = 16 if "avx512f" in features else 8
+        self.permutes_words = "avx512bw" in features  # of 16 bits, across a whole vector
         self.mask_dtype = f"uint{self.lanes}"
 
     def round_up(self, count: Value) -> Value:
@@ -35,7 +37,7 @@ class Simd:
         """A mask of the first `count` lanes."""
         lanes = lanes or self.lanes
         if isinstance(count, int) and count >= lanes:
-            return ir.constant(True, "bool")
+            return ir.TRUE
         return _lane_ids(lanes) < ir.let(ir.minimum(ir.as_value(count), lanes).astype("int32"))
 
     def chunks(

@@ -38,6 +38,15 @@ def all_ones(dtype: str) -> Value:
     return Value(tir.max_value(dtype))
 
 
+def pick_bytes(word: Value, selector: int) -> Value:
+    """Each hexadecimal digit names a byte of `word`, or with 4 a zero."""
+    return call("uint32", "__byte_perm", word, *(ir.constant(n, "uint32") for n in (0, selector)))
+
+
+def address_bits(array: Memory) -> Value:
+    return call("uint64", "(uint64_t)", array.flatten().address(0))
+
+
 def _pointer(array: Memory, index: Index, qualifier: str = "") -> Expr:
     """As the type for which CUDA has atomics, which `uint64_t` need not be."""
     name = {"int32": "int", "uint64": "unsigned long long"}[array.dtype]

@@ -66,13 +66,15 @@ def _library(source, flags, link_flags=()):
 def compile_kernels(source):
     """In place of nvcc. The 'binary' is the path of a library with a launcher for each kernel."""
     names = dict.fromkeys(
-        re.findall(r"__global__ void +(?:__launch_bounds__\(\d+\) )?(\w+)", source)
+        re.findall(r"__global__ void +(?:__launch_bounds__\([\d, ]+\) )?(\w+)", source)
     )
     source = re.sub(
         r"extern __shared__ (?:__align__\(\d+\) )?(\w+) (\w+)\[\];",
         r"auto \2 = (\1*)emulated_shared_memory();",
         source,
     )
+    # Without this, TVM 0.19's preamble defines a float16 of its own.
+    source = source.replace("defined(__CUDA_ARCH__) && (__CUDA_ARCH__ >= 530)", "1")
     source += "".join(
         f'extern "C" void launch_{n}(void** a) {{ unpack({n}, a); }}\n' for n in names
     )

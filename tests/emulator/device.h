@@ -56,6 +56,12 @@ UNCHECKED T atomicAdd(T* address, Operand amount) {
   return before;
 }
 
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+  uint64_t bytes = uint64_t(high) << 32 | low;
+  uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= (bytes >> (selector >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  return picked;
+}
 inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
 inline int __ffs(uint32_t bits) { return __builtin_ffs(bits); }
 inline int __clz(uint32_t bits) { return bits ? __builtin_clz(bits) : 32; }

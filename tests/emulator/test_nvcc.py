@@ -35,10 +35,16 @@ CALLS = {
     ),
     "classic": classic(return_indices=False, top_k=99),
     "soft": classic(soft_nms_sigma=0.5),
+    "resize_area": lambda tensor: tvo.te.resize_area(tensor(_, _, _, _), (99, 999)),
+    "frames": lambda tensor: tvo.te.resize_area(
+        tensor(_, _, _, 3), (99, 999), mode="adaptive", out_layout="NCHW", mean=(1, 2, 3)
+    ),
 }
 KERNELS = [(name, dtype) for name in CALLS for dtype in ("float32", "float64")]
 KERNELS += [(name, "float16") for name in ("cumsum", "get_valid_counts", "classic")]
 KERNELS += [("cumsum", "int64"), ("cumsum of all", "bool"), ("cumprod", "int8")]
+KERNELS += [("resize_area", dtype) for dtype in ("uint8", "uint16", "int32", "float16")]
+KERNELS += [("frames", "uint8")]
 
 
 @pytest.mark.parametrize(("name", "precision"), KERNELS)

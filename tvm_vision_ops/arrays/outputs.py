@@ -38,7 +38,10 @@ class _Loan:
 def allocate_large(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize + 64
     if size > RECYCLED_BYTES_MOST:
-        return np.empty(shape, dtype)
+        try:
+            return np.empty(shape, dtype)
+        except (MemoryError, ValueError):
+            raise MemoryError(f"no memory for a {dtype} result of size {shape}") from None
     return np.asarray(_Loan(_block(size), shape, dtype))
 
 

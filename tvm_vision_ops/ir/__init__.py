@@ -1,9 +1,22 @@
 """A small kernel builder: Python that reads like the algorithm and emits TIR, on either TVM."""
 
-from .builder import Variable, block, let, loop, otherwise, record, require, var, when, while_
+from .builder import (
+    Variable,
+    block,
+    cases,
+    let,
+    loop,
+    otherwise,
+    record,
+    require,
+    var,
+    when,
+    while_,
+)
 from .memory import Memory, argument, at, local, scratch
 from .value import (
     INDEX,
+    TRUE,
     Index,
     Operand,
     Value,
@@ -16,6 +29,7 @@ from .value import (
     exp,
     maximum,
     minimum,
+    rint,
     select,
     shuffle,
     sqrt,
@@ -23,6 +37,7 @@ from .value import (
 
 __all__ = [
     "INDEX",
+    "TRUE",
     "Index",
     "Memory",
     "Operand",
@@ -34,6 +49,7 @@ __all__ = [
     "at",
     "bits_of",
     "block",
+    "cases",
     "ceil_div",
     "clamp",
     "constant",
@@ -46,6 +62,7 @@ __all__ = [
     "otherwise",
     "record",
     "require",
+    "rint",
     "scratch",
     "select",
     "shuffle",

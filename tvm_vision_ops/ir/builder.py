@@ -8,17 +8,19 @@ for i in ir.loop(n):
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import TypeVar
 
 from . import host
 from .host import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 Wrapper = Callable[[Stmt], Stmt]
+_Choice = TypeVar("_Choice")
 
 
 @dataclass
@@ -165,6 +167,18 @@ def otherwise() -> AbstractContextManager[None]:
     branch = _blocks.get()[-1].pop()
     assert isinstance(branch, _Branch)
     return block(partial(_Branch, branch.condition, branch.then))
+
+
+def cases(choices: Sequence[tuple[Value, _Choice]]) -> Iterator[_Choice]:
+    """Runs the body for the first choice whose condition holds. It is emitted for each that may."""
+    possible = [choice for choice in choices if choice[0].static != 0]
+    if possible:
+        (condition, choice), *others = possible
+        with when(condition):
+            yield choice
+        if condition.static is None:
+            with otherwise():
+                yield from cases(others)
 
 
 @contextmanager

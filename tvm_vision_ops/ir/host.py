@@ -44,6 +44,14 @@ def dtype_of(expr: Expr) -> str:
     return str(expr.dtype if HAS_RELAY else expr.ty.dtype)
 
 
+def is_integer_expr(thing: Any) -> bool:
+    """Whether `thing` is a formula such as TVM has in a shape."""
+    if HAS_RELAY:
+        return isinstance(thing, tir.PrimExpr) and "int" in thing.dtype
+    is_scalar = isinstance(thing, tvm.ir.Expr) and isinstance(thing.ty, tvm.ir.PrimType)
+    return is_scalar and "int" in dtype_of(thing)
+
+
 def sequence(statements: Sequence[Stmt]) -> Stmt:
     return tir.stmt_seq(*statements) if statements else tir.Evaluate(0)
 

@@ -44,12 +44,13 @@ class Value:
         return Value(tir.Cast(vector_type(dtype, self.lanes), self.expr))
 
     def view(self, dtype: str) -> Value:
-        """The same bits, lane by lane, as another type."""
+        """The same bits as another type, in as many lanes as that takes."""
         if dtype == self.dtype:
             return self
         if self.static == 0:  # TVM takes this one for a null pointer
             return constant(0, dtype)
-        return Value(host.intrinsic(vector_type(dtype, self.lanes), "reinterpret", self.expr))
+        lanes = self.lanes * bits_of(self.dtype) // bits_of(dtype)
+        return Value(host.intrinsic(vector_type(dtype, lanes), "reinterpret", self.expr))
 
     def broadcast(self, lanes: int) -> Value:
         return self if self.lanes == lanes else Value(tir.Broadcast(self.expr, lanes))
@@ -157,6 +158,9 @@ def constant(number: float, dtype: str = INDEX) -> Value:
         return Value(tir.FloatImm(dtype, float(np.dtype(dtype).type(number))))
 
 
+TRUE = constant(True, "bool")
+
+
 def as_value(operand: Operand, dtype: str = INDEX) -> Value:
     """`operand` itself, or a Python number as a constant of `dtype`."""
     return operand if isinstance(operand, Value) else constant(operand, dtype)
@@ -220,6 +224,11 @@ def shuffle(vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
 
 def exp(value: Value) -> Value:
     return Value(tir.exp(value.expr))
+
+
+def rint(value: Value) -> Value:
+    """The nearest whole number, with ties to even."""
+    return Value(tir.nearbyint(value.expr))
 
 
 def sqrt(value: Value) -> Value:

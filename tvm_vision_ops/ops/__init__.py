@@ -8,6 +8,7 @@ from .all_class_nms import all_class_nms
 from .classic_nms import non_max_suppression
 from .combined_nms import combined_nms
 from .nms import batched_nms, nms
+from .resize_area import resize_area
 from .scan import cumprod, cumsum
 from .valid_counts import get_valid_counts
 
@@ -20,4 +21,5 @@ __all__ = [
     "get_valid_counts",
     "nms",
     "non_max_suppression",
+    "resize_area",
 ]

@@ -194,14 +194,14 @@ def _select(problem: Problem) -> Selection:
 def take_quota(problem: Problem, tally: Memory, candidate: Value) -> Value:
     """Counts `candidate` against its class in `tally`, and says whether there was room for it."""
     if problem.quota is None or problem.classes is None:
-        return ir.constant(True, "bool")
+        return ir.TRUE
     label = ir.let(problem.classes.of(candidate))
     tally[label] += 1
     return tally[label] <= problem.quota.each
 
 
 def is_suppressor(problem: Problem, candidate: Value) -> Value:
-    return problem.suppresses(candidate) if problem.suppresses else ir.constant(True, "bool")
+    return problem.suppresses(candidate) if problem.suppresses else ir.TRUE
 
 
 def _is_ahead(problem: Problem, scores: Memory, a: Value, b: Value) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 import numbers
 import operator
@@ -9,9 +11,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import tvm
 
 from .. import ir
+from ..ir import host
 from ..ir.host import Expr
 
 FLOATS = ("float16", "float32", "float64")
@@ -115,6 +119,34 @@ class Limit(Scalar):
     def read(self, element: ir.Value) -> ir.Value:
         limit = super().read(element)
         return ir.select(limit < 0, NO_LIMIT, limit) if element.dtype == "uint64" else limit
+
+
+class Extent(Scalar):
+    """One that sets the result's shape. It may be a formula of symbolic extents, but no tensor."""
+
+    dtype = "int64"
+
+    def check(self, spec: Spec) -> None:
+        raise SignatureError(f"{self.name} must be an integer, not a tensor")
+
+    def constant(self, number: Any) -> Any:
+        if host.is_integer_expr(number):
+            (number,) = Spec.of([number], self.dtype).shape
+        if isinstance(number, ir.Value):
+            return number
+        if not 0 < (extent := integer(self.name, number)) < 2**31:
+            raise ValueError(f"{self.name} must be from 1 to 2^31 - 1: {extent}")
+        return extent
+
+
+@functools.cache
+def dtype_name(name: str, dtype: Any, allowed: tuple[str, ...]) -> str:
+    """An attribute that is a dtype of NumPy's, TVM's or torch's. The last two print as names."""
+    with contextlib.suppress(TypeError):
+        named = dtype if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+        if np.dtype(named).name in allowed:
+            return np.dtype(named).name
+    raise SignatureError(f"{name} must be {' or '.join(allowed)}: {dtype!r}")
 
 
 def integer(name: str, number: Any) -> int:

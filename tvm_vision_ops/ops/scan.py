@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .. import ir
-from .operands import FLOATS, INTEGERS, Shape, SignatureError, Tensor, integer
+from .operands import FLOATS, INTEGERS, Shape, Tensor, dtype_name, integer
 from .operator import Call, Operator, Requirement
 
 
@@ -36,8 +33,6 @@ class Scan(Operator):
         return True
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
-        if self.dtype not in (None, *FLOATS, *INTEGERS):
-            raise SignatureError(f"dtype must be a float or an integer type: {self.dtype}")
         rank = max(len(args[0].shape), 1)
         yield self.axis is None or -rank <= self.axis < rank, f"axis {self.axis} is out of range"
 
@@ -103,18 +98,8 @@ def term(element: ir.Value, dtype: str) -> ir.Value:
 
 def _call(scan: type[Scan], x: Any, axis: Any, dtype: Any, exclusive: bool, reverse: bool) -> Call:
     axis = None if axis is None else integer("axis", axis)
-    dtype = None if dtype is None else _dtype_name(dtype)
+    dtype = None if dtype is None else dtype_name("dtype", dtype, FLOATS + INTEGERS)
     return scan.shared(axis, dtype, exclusive, reverse), (x,)
-
-
-@functools.cache
-def _dtype_name(dtype: Any) -> str:
-    try:
-        # TVM's and torch's dtypes print as their names.
-        named = dtype if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-        return np.dtype(named).name
-    except TypeError:
-        raise SignatureError(f"dtype must be a float or an integer type: {dtype!r}") from None
 
 
 def cumsum(

@@ -35,23 +35,28 @@ def _all_class(node: Any) -> Call:
     return AllClassNms(output_format=str(node.attrs.output_format), stock=True), tuple(node.args)
 
 
-TRANSLATIONS: dict[str, Callable[[Any], Call]] = {
+def _resize(node: Any) -> Call | None:
+    x, size = node.args
+    return graph.area_resize(x, size.ty.values, node.attrs) if size.ty.values else None
+
+
+TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
     "relax.cumsum": partial(_scan, ops.cumsum),
     "relax.cumprod": partial(_scan, ops.cumprod),
     "relax.vision.get_valid_counts": partial(_by_name, ops.get_valid_counts),
     "relax.vision.non_max_suppression": partial(_by_name, ops.non_max_suppression),
     "relax.vision.all_class_non_max_suppression": _all_class,
+    "relax.image.resize2d": _resize,
 }
 
 
 def translate(node: Any, target: Target | None) -> Call | None:
     """The call that replaces one of Relax's own, unless that is better left to TVM."""
     try:
-        operator, args = TRANSLATIONS[node.op.name](node)
-        specs = specs_of(operator, args)
+        call = TRANSLATIONS[node.op.name](node)
+        return call if call and graph.takes_over(call[0], specs_of(*call), target) else None
     except SignatureError:
         return None
-    return (operator, args) if graph.takes_over(operator, specs, target) else None
 
 
 @relax.expr_functor.mutator

@@ -9,6 +9,7 @@ import tvm
 from tvm import relax
 
 from .. import ir, te
+from ..ir import host
 from ..ir.host import Target
 from ..ops.operands import SignatureError, Spec
 from ..ops.operator import Call, Operator
@@ -19,6 +20,10 @@ _KERNEL_ATTRS = {"op_pattern": 8, "tirx.is_scheduled": True}
 
 def _symbols(count: int) -> list[Any]:
     return [tvm.tirx.Var("n", ir.INDEX) for _ in range(count)]
+
+
+def is_tensor(arg: Any) -> bool:
+    return isinstance(arg, relax.Expr) and not host.is_integer_expr(arg)
 
 
 def has_shape(expr: Any) -> bool:
@@ -35,7 +40,8 @@ def specs_of(operator: Operator, args: Sequence[Any]) -> list[Any]:
         return Spec.of(extents, str(expr.ty.dtype))
 
     pairs = zip(operator.operands, args, strict=True)
-    return [spec(o.name, arg) if isinstance(arg, relax.Expr) else arg for o, arg in pairs]
+    specs = [spec(operand.name, arg) if is_tensor(arg) else arg for operand, arg in pairs]
+    return operator.with_constants(specs, Spec)
 
 
 def target_of(expr: Any, default: Target | None = None) -> Target | None:
@@ -49,7 +55,7 @@ def target_of(expr: Any, default: Target | None = None) -> Target | None:
 def lower(builder: Any, call: Call, target: Target) -> Any:
     operator, args = call
     trimmed = operator.trimmed()
-    shaped = [_with_shape(builder, arg) if isinstance(arg, relax.Expr) else arg for arg in args]
+    shaped = [_with_shape(builder, arg) if is_tensor(arg) else arg for arg in args]
     results = builder.call_te(
         lambda *tensors: te.lower(trimmed or operator, tensors, target),
         *shaped,

@@ -9,7 +9,7 @@ from tvm import relax
 
 from .. import graph, te
 from ..ops.operator import Call
-from .lowering import has_shape, lower, specs_of, target_of
+from .lowering import has_shape, is_tensor, lower, specs_of, target_of
 
 
 def make_node(call: Call) -> Any:
@@ -25,7 +25,10 @@ def decode(node: Any) -> Call:
 def _infer_type(node: Any, builder: Any) -> Any:
     operator, args = decode(node)
     results = operator.results(specs_of(operator, args))
-    shapes_known, device = all(map(has_shape, node.args)), node.args[0].ty.vdevice
+    shapes_known, device = (
+        all(map(has_shape, filter(is_tensor, node.args))),
+        node.args[0].ty.vdevice,
+    )
     types = [
         relax.TensorType([te.extent_expr(n) for n in spec.shape], spec.dtype, device)
         if shapes_known or all(isinstance(n, int) for n in spec.shape)

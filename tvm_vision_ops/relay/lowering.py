@@ -23,6 +23,15 @@ def in_dialect(operator: Operator) -> Operator:
     return replace(operator, relay=True) if isinstance(operator, ClassicNms) else operator
 
 
+def spec_of(tensor: Any) -> Spec:
+    """Of a TE tensor or a Relay type."""
+
+    def extent(n: Any) -> ir.Index:
+        return int(n) if isinstance(n, tvm.tir.IntImm) else ir.Value(tvm.tir.Var("n", ir.INDEX))
+
+    return Spec(tuple(map(extent, tensor.shape)), tensor.dtype)
+
+
 def make_strategy(translate: Translate, name: str, target: Target) -> Any:
     """A strategy with a single implementation, so that no stock tuning record can outbid it."""
 

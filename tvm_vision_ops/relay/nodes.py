@@ -12,11 +12,10 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from .. import graph, ir
+from .. import graph
 from ..ir.host import Target
-from ..ops.operands import Spec
 from ..ops.operator import Call
-from .lowering import generic, in_dialect, infer_shapes, make_strategy
+from .lowering import generic, in_dialect, infer_shapes, make_strategy, spec_of
 
 # Python cannot define a type of attributes. This one has a single string, and survives printing.
 _ATTRS, _FIELD = "relay.attrs.CompilerAttrs", "compiler"
@@ -40,11 +39,7 @@ def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
     if not all(isinstance(field, relay.TensorType) for field in fields):
         return None  # not known yet
 
-    def extent(n: Any) -> ir.Index:
-        return int(n) if isinstance(n, tvm.tir.IntImm) else ir.Value(tvm.tir.Var("n", ir.INDEX))
-
-    specs = [Spec(tuple(map(extent, field.shape)), field.dtype) for field in fields]
-    operator, args = _decode(name, attrs, specs)
+    operator, args = _decode(name, attrs, [spec_of(field) for field in fields])
     types = [
         relay.TensorType([n if isinstance(n, int) else relay.Any() for n in spec.shape], spec.dtype)
         for spec in operator.results(args)

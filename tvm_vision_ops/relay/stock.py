@@ -10,12 +10,14 @@ from typing import Any
 import tvm
 from tvm.relay.backend import te_compiler
 
-from .. import graph, ops, strategy
+from .. import graph, ops
 from ..ir.host import Target
 from ..ops.all_class_nms import AllClassNms
 from ..ops.combined_nms import RegularNms
-from ..ops.operator import Call
-from .lowering import Translate, generic, in_dialect, infer_shapes, make_strategy
+from ..ops.operands import SignatureError
+from ..ops.operator import Call, Operator
+from .lowering import Translate, generic, in_dialect, infer_shapes, make_strategy, spec_of
+from .nodes import make_node
 
 
 def _scan(describe: Any, attrs: Any, inputs: Sequence[Any]) -> Call:
@@ -45,6 +47,10 @@ def _regular(attrs: Any, inputs: Sequence[Any]) -> Call:
     return operator, (*inputs, *numbers)
 
 
+def _resize(attrs: Any, inputs: Sequence[Any]) -> Any:
+    return graph.area_resize(inputs[0], attrs.size, attrs)
+
+
 _TRANSLATIONS: dict[str, Translate] = {
     "cumsum": partial(_scan, ops.cumsum),
     "cumprod": partial(_scan, ops.cumprod),
@@ -52,16 +58,35 @@ _TRANSLATIONS: dict[str, Translate] = {
     "vision.non_max_suppression": _non_max_suppression,
     "vision.all_class_non_max_suppression": _all_class,
     "vision.regular_non_max_suppression": _regular,
+    "image.resize2d": _resize,
 }
+# Relay would fuse these with their neighbours, so first the calls become nodes of this package's.
+_FUSABLE = ("image.resize2d",)
 # Relay's own shape functions for these fail, or overlook that a scan with no axis flattens.
 _WITHOUT_SHAPES = ("cumsum", "cumprod", "vision.regular_non_max_suppression")
 
 
+def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> Operator | None:
+    """The operator that replaces one of Relay's own, unless that is better left to TVM."""
+    try:
+        call = _TRANSLATIONS[name](attrs, [spec_of(tensor) for tensor in types])
+    except SignatureError:
+        return None
+    return call[0] if call and graph.takes_over(*call, target) else None
+
+
+def _rewriting(name: str, stock: Any) -> Any:
+    def legalize(attrs: Any, inputs: Sequence[Any], types: Sequence[Any]) -> Any:
+        if _taken_over(name, attrs, types[: len(inputs)], tvm.target.Target.current()):
+            return make_node(_TRANSLATIONS[name](attrs, inputs))
+        return stock and stock(attrs, inputs, types)
+
+    return legalize
+
+
 def _routing(name: str, stock: Any) -> Any:
     def choose(attrs: Any, inputs: Sequence[Any], out_type: Any, target: Target) -> Any:
-        operator, args = _TRANSLATIONS[name](attrs, inputs)
-        specs = [strategy.spec_of(a) if isinstance(a, tvm.te.Tensor) else a for a in args]
-        if graph.takes_over(operator, specs, target):
+        if operator := _taken_over(name, attrs, inputs, target):
             return make_strategy(_TRANSLATIONS[name], operator.name, target)
         return stock(attrs, inputs, out_type, target)
 
@@ -78,5 +103,7 @@ def install(undo: ExitStack) -> None:
     undo.callback(te_compiler.get().clear)
     for name in _TRANSLATIONS:
         graph.override(undo, name, "FTVMStrategy", partial(_routing, name))
+    for name in _FUSABLE:
+        graph.override(undo, name, "FTVMLegalize", partial(_rewriting, name))
     for name in _WITHOUT_SHAPES:
         graph.override(undo, name, "FShapeFunc", partial(_shape_function, name))

@@ -78,7 +78,7 @@ class CpuEngine(Engine):
             soft.suppress(simd, problem, shortlist, keeper)
             return
         if directly or (problem.size <= direct.ALWAYS_MOST).static:
-            is_direct = ir.constant(True, "bool")  # the other method is not even compiled
+            is_direct = ir.TRUE  # the other method is not even compiled
         else:
             count = ir.let(shortlist.count)
             is_direct = direct.is_cheaper(simd, problem, count, shortlist.candidates.__getitem__)

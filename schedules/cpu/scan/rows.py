@@ -122,7 +122,7 @@ class _Line:
 
     def _in_range(self, carry: Value, summary: _Summary) -> Value:
         if not self.may_overflow:
-            return ir.constant(True, "bool")
+            return ir.TRUE
         size = ir.let(ir.absolute(carry))
         no_overflow = summary.stretch * ir.maximum(size, 1) < SAFE_MAGNITUDE
         no_underflow = summary.shrink * ir.minimum(size, 1) > 1 / SAFE_MAGNITUDE

@@ -137,7 +137,7 @@ class BoxIndex:
 
     def _is_of_class(self, entry: Value, item: Item) -> Value:
         if self.labels is None or item.label is None:
-            return ir.constant(True, "bool")
+            return ir.TRUE
         return self.labels[entry] == item.label
 
 

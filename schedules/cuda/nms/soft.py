@@ -38,21 +38,21 @@ def suppress(block: Block, shortlist: Shortlist, kept: Selection) -> Value:
         with ir.when(block.thread == 0):
             kept.candidates[kept.total], kept.scores[kept.total] = winner, shortlist.score(leader)
         kept.total.set(kept.total + 1)
-        item = Item.read(problem, winner, ir.constant(True, "bool"))
+        item = Item.read(problem, winner, ir.TRUE)
         sort.assign(leader, gone)
         for i in block.across(keys.shape[0]):
             key = sort.load(keys, i)
             with ir.when(sort.precedes(key, gone)):
                 revise(i, _decay(shortlist, key, winner, item))
         sort.assign(leader, sort.least(block, leader))
-    return ir.constant(True, "bool")
+    return ir.TRUE
 
 
 def _decay(shortlist: Shortlist, key: Key, winner: Value, kept: Item) -> Key:
     """A candidate's key once `winner` has been kept."""
     problem, candidate, gone = shortlist.problem, shortlist.candidate(key), sort.greatest(len(key))
     revised = [ir.var(word) for word in sort.choose(candidate == winner, gone, key)]
-    other = Item.read(problem, candidate, ir.constant(True, "bool"))
+    other = Item.read(problem, candidate, ir.TRUE)
     competes = kept.suppresses & (candidate != winner)
     if kept.label is not None and other.label is not None:
         competes &= other.label == kept.label

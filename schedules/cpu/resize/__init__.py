@@ -1,0 +1,51 @@
+"""resize_area, a row of the result at a time.
+
+1. `vertical` sums the source rows that it covers into a strip, with contiguous vectors.
+2. `horizontal` sums the strip's columns, by permuting stretches of it in registers.
+3. `layouts` writes the row out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tvm_vision_ops import ir, strategy
+from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ops.pixels import real_type
+from tvm_vision_ops.ops.resize_area import ResizeArea, Resizing
+
+from .. import llvm, threads
+from ..simd import Simd
+from . import horizontal, vertical
+from .layouts import Rows
+
+
+@strategy.register(ResizeArea, "llvm")
+def schedule(
+    operator: ResizeArea, target: Target, args: Sequence[Any], results: Sequence[Memory]
+) -> None:
+    simd = Simd(target)
+    with llvm.kernel(), ir.when(results[0].size > 0):
+        job = Resizing(operator, args[0], results[0])
+        for dtype in ir.cases([(horizontal.suits_pairs(simd, job), "int16"), *job.sum_types()]):
+            plan = (horizontal.Pairs if dtype == "int16" else horizontal.Plan)(simd, job, dtype)
+            _resize(simd, job, plan)
+
+
+def _resize(simd: Simd, job: Resizing, plan: horizontal.Plan) -> None:
+    for rows, lines in _bands(simd, job):
+        (strip,) = ir.scratch((plan.strip_size + vertical.SPARE, plan.dtype))
+        for line in lines:
+            for plane, row, result in rows.of(line):
+                window = job.rows.window(row, real_type(plan.dtype))
+                vertical.sum_rows(simd, job.x.row(plane), window, strip, plan.bias)
+                plan.sum_columns(strip, window, plane, result)
+
+
+def _bands(simd: Simd, job: Resizing) -> Iterator[tuple[Rows, Iterator[Value]]]:
+    """For each thread: its place for rows, and a loop over its share of them."""
+    count, team = Rows.count(job), threads.workers_for(job.x.size + job.out.size)
+    for worker in threads.split(team, team):
+        yield Rows(simd, job), ir.loop(count * worker // team, count * (worker + 1) // team)

@@ -1,0 +1,36 @@
+"""The weighted sum of source rows. It reads each byte of the source once, in order."""
+
+from __future__ import annotations
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Memory
+from tvm_vision_ops.ops.windows import Window
+
+from ..simd import Simd
+
+VECTORS = 4  # of sums, held in registers
+STREAMS = 8  # rows read side by side. The prefetchers lose track of more.
+SPARE = 128  # elements of junk that may be written past the strip's end
+
+
+def sum_rows(simd: Simd, plane: Memory, window: Window, strip: Memory, bias: int) -> None:
+    """Leaves `bias` plus the sum in `strip`."""
+    dtype, length = strip.dtype, ir.let(plane.shape[1] * plane.shape[2])
+    wrapping = dtype.replace("int16", "uint16")
+    lanes = VECTORS * simd.lanes * 32 // ir.bits_of(dtype)
+    taps = ir.let(1 + ir.ceil_div((window.total - window.head).astype(ir.INDEX), window.unit))
+    factors = ir.local(STREAMS, wrapping)
+    for done in ir.loop(0, taps, STREAMS):
+        rows, streams = plane.part(window.first + done).flatten(), ir.minimum(taps - done, STREAMS)
+        for i in ir.loop(streams):
+            factors[i] = window.factor(window.weight(done + i), wrapping)
+        for start, count in simd.chunks(0, length, lanes):
+            sums = ir.var(ir.constant(bias, wrapping).broadcast(lanes))
+            with ir.when(done > 0):
+                sums.set(strip.load(start, lanes).view(wrapping))
+            for i in ir.loop(streams):
+                place = ir.let(i * length + start)
+                # A row's last vector runs on into the next row, so only the last row needs a mask.
+                readable = count if isinstance(count, int) else rows.size - place
+                sums += simd.load(rows, place, readable, lanes).astype(wrapping) * factors[i]
+            strip[start] = sums.view(dtype)

@@ -1,0 +1,55 @@
+"""For what does not suit tiles: very short rows, very many channels, or very wide windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Value
+from tvm_vision_ops.ops.resize_area import Resizing
+
+from ..block import launch
+from ..warp import LANES
+
+THREADS, POOLING_THREADS = 256, 512
+
+
+def has_large_windows(job: Resizing) -> Value:
+    across, down = job.columns.taps_most, job.rows.taps_most
+    return (across >= LANES) & (across * down >= POOLING_THREADS)
+
+
+def by_threads(job: Resizing) -> None:
+    """A thread for each element of the result."""
+    size = ir.let(job.out.size)
+    with launch(ir.ceil_div(size, THREADS), THREADS) as block:
+        element = ir.let(block.index * THREADS + block.thread)
+        with ir.when(element < size):
+            job.compute(job.wide, *_unravel(element, job.resized_shape))
+
+
+def by_blocks(job: Resizing) -> None:
+    """A block for each element. Its warps share the window's rows, and their lanes its columns."""
+    dtype, down, across = job.wide, ir.let(job.rows.taps_most), ir.let(job.columns.taps_most)
+    with launch(job.out.size, POOLING_THREADS) as block:
+        plane, row, column, part = _unravel(block.index, job.resized_shape)
+        y, x = job.windows(row, column, dtype)
+        own = ir.var(0, dtype)
+        for i in ir.loop(block.warp.index, down, block.warps):
+            height = y.factor(y.weight(i), dtype)
+            for j in ir.loop(block.warp.lane, ir.select(height > 0, across, 0), LANES):
+                with ir.when((width := x.weight(j)) > 0):
+                    pixel = job.x[plane, y.first + i, x.first + j, part].astype(dtype)
+                    own += pixel * (height * x.factor(width, dtype))
+        _, total = block.scan(own)
+        with ir.when(block.thread == 0):
+            statistics = job.finish.statistics(job.channel(plane, part))
+            job.out[job.place(plane, row, column, part)] = job.finish(total, y, x, statistics)
+
+
+def _unravel(index: Value, shape: Sequence[Value]) -> list[Value]:
+    coordinates: list[Value] = []
+    for extent in reversed(shape[1:]):
+        coordinates.insert(0, ir.let(index % extent))
+        index = ir.let(index // extent)
+    return [index, *coordinates]
