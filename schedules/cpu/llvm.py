@@ -1,11 +1,8 @@
-"""Instructions that TIR lacks, as LLVM spells them.
-
-All compile for any CPU, if slowly: Relax folds constants by building kernels for a generic one.
-"""
+"""Instructions that TIR lacks, as LLVM spells them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -18,22 +15,27 @@ from tvm_vision_ops.ir.value import vector_type
 _VERSION = tvm.target.codegen.llvm_version_major()
 # Masked loads and stores took an alignment until LLVM 22.
 _ALIGNMENT = [ir.constant(1, "int32").expr] if _VERSION < 22 else []
+_ELEMENTS = {16: "hi", 32: "d", 64: "q"}  # in the names of x86's intrinsics
 
 
-def _permute_function(lanes: int, bits: int) -> str:
-    """In a form that LLVM makes one instruction, where there is one."""
-    element, vector = f"i{bits}", f"<{lanes} x i{bits}>"
+def _compress_function(bits: int) -> str:
+    """Looks up the order of the lanes, and applies it in a form that LLVM makes one permutation."""
+    element, vector = f"i{bits}", f"<8 x i{bits}>"
     moves = "".join(
         f"""
-  %from{i} = extractelement {vector} %order, i32 {i}
-  %lane{i} = extractelement {vector} %vector, {element} %from{i}
-  %moved{i + 1} = insertelement {vector} %moved{i}, {element} %lane{i}, i32 {i}"""
-        for i in range(lanes)
+  %from{i} = extractelement <8 x i32> %order, i32 {i}
+  %lane{i} = extractelement {vector} %vector, i32 %from{i}
+  %packed{i + 1} = insertelement {vector} %packed{i}, {element} %lane{i}, i32 {i}"""
+        for i in range(8)
     )
     return f"""
-define linkonce_odr {vector} @tvo_permute_{lanes}x{bits}({vector} %vector, {vector} %order) {{
-  %moved0 = bitcast {vector} %vector to {vector}{moves}
-  ret {vector} %moved{lanes}
+define linkonce_odr {vector} @tvo_compress_{bits}({vector} %vector, i32 %mask) alwaysinline {{
+  %entry = getelementptr [256 x i64], [256 x i64]* @tvo_lane_orders, i32 0, i32 %mask
+  %word = load i64, i64* %entry
+  %bytes = bitcast i64 %word to <8 x i8>
+  %order = zext <8 x i8> %bytes to <8 x i32>
+  %packed0 = bitcast {vector} %vector to {vector}{moves}
+  ret {vector} %packed8
 }}"""
 
 
@@ -41,17 +43,11 @@ def _lane_order(mask: int) -> int:
     return int.from_bytes(bytes(lane for lane in range(8) if mask >> lane & 1), "little")
 
 
-_PERMUTED = (32, 16), (16, 32), (8, 32), (8, 64), (4, 64)  # lanes, and their bits
 _LANE_ORDERS = ", ".join(f"i64 {_lane_order(mask)}" for mask in range(256))
 _LIBRARY = f"""
 @tvo_lane_orders = internal constant [256 x i64] [{_LANE_ORDERS}]
-{"".join(_permute_function(*kind) for kind in _PERMUTED)}
-define linkonce_odr <8 x i8> @tvo_lane_order(i32 %mask) alwaysinline {{
-  %entry = getelementptr [256 x i64], [256 x i64]* @tvo_lane_orders, i32 0, i32 %mask
-  %word = load i64, i64* %entry
-  %bytes = bitcast i64 %word to <8 x i8>
-  ret <8 x i8> %bytes
-}}
+{_compress_function(32)}
+{_compress_function(64)}
 define linkonce_odr i64 @tvo_fetch_add(i64* %counter, i64 %step) alwaysinline {{
   %before = atomicrmw add i64* %counter, i64 %step monotonic
   ret i64 %before
@@ -115,18 +111,18 @@ def compress(vector: Value, bits: Value) -> Value:
 
 def compress_by_table(vector: Value, bits: Value) -> Value:
     """The same for eight integers, on other machines."""
-    order = Value(host.tir.call_extern("uint8x8", "tvo_lane_order", bits.expr))
-    return permute(vector, order)
+    name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
+    return Value(host.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
 
 
-def permute(vector: Value, order: Value) -> Value:
-    """Lane i takes lane `order[i]`, modulo their number."""
-    lanes, bits = vector.lanes, ir.bits_of(vector.dtype)
-    integers = ir.let(vector).view(f"int{bits}")
-    order = order.astype(integers.dtype) & (lanes - 1)
-    arguments = f"tvo_permute_{lanes}x{bits}", integers.expr, order.expr
-    moved = Value(host.tir.call_extern(vector_type(integers.dtype, lanes), *arguments))
-    return ir.let(moved).view(vector.dtype)
+def permute(vectors: Sequence[Value], order: Value) -> Value:
+    """Lane i takes lane `order[i]` of AVX2's one vector of eight, or of AVX-512's two."""
+    dtype, bits = vectors[0].dtype, ir.bits_of(vectors[0].dtype)
+    first, *second = (ir.let(vector).view(f"int{bits}").expr for vector in vectors)
+    name = f"avx512.vpermi2var.{_ELEMENTS[bits]}.512" if second else "avx2.permd"
+    arguments = first, order.astype(f"int{bits}").expr, *second
+    moved = _call(vector_type(f"int{bits}", order.lanes), f"x86.{name}", *arguments)
+    return ir.let(moved).view(dtype)
 
 
 def masked_load(array: Memory, index: Index, mask: Value) -> Value:

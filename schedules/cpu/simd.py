@@ -23,7 +23,7 @@ class Simd:
     def __init__(self, target: host.Target) -> None:
         features = tvm.target.codegen.llvm_get_cpu_features(target)
         self.lanes = 16 if "avx512f" in features else 8
-        self.permutes_words = "avx512bw" in features  # of 16 bits, across a whole vector
+        self.has_avx2, self.has_avx512bw = "avx2" in features, "avx512bw" in features
         self.mask_dtype = f"uint{self.lanes}"
 
     def round_up(self, count: Value) -> Value:
@@ -100,8 +100,20 @@ class Simd:
         if size is not None and 0 < size <= 2 * self.lanes:
             target[0] = source.load(0, size)
             return
-        for index, count in self.chunks(0, source.size):
-            self.store(target, index, count, self.load(source, index, count))
+        lanes = max(self.lanes * 32 // ir.bits_of(source.dtype), self.lanes)
+        for index, count in self.chunks(0, source.size, lanes):
+            self.store(target, index, count, self.load(source, index, count, lanes))
+
+    def pick(self, array: Memory, start: Index, offsets: Value) -> Value:
+        """`array[start + offsets]`, with the offsets taken modulo the two vectors that it reads."""
+        lanes, bits = offsets.lanes, ir.bits_of(array.dtype)
+        low, high = (array.load(start + n, lanes) for n in (0, lanes))
+        if self.has_avx512bw:
+            return llvm.permute([low, high], offsets)
+        if self.has_avx2 and (lanes, bits) == (8, 32):
+            low, high = (llvm.permute([vector], offsets) for vector in (low, high))
+            return ir.let(ir.select(offsets << 28 < 0, high, low))
+        return ir.let(array[(offsets & (2 * lanes - 1)) + start])
 
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""

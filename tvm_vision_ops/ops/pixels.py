@@ -29,6 +29,11 @@ class Finish:
         """Holds any pixel of the source or of the result exactly."""
         return "float64" if {self.source, self.dtype} & {"int32", "float64"} else "float32"
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the result is just the mean, in the source's type."""
+        return self.dtype == self.source and not (self.mean or self.std)
+
     def statistics(self, channel: Value) -> list[Value]:
         """A channel's mean and 1 / std, or nothing if the result is not normalised."""
         if self.mean is None and self.std is None:

@@ -55,6 +55,8 @@ def target_of(expr: Any, default: Target | None = None) -> Target | None:
 def lower(builder: Any, call: Call, target: Target) -> Any:
     operator, args = call
     trimmed = operator.trimmed()
+    if all(_is_constant(builder, arg) for arg in args if is_tensor(arg)) and "cpu" in target.keys:
+        target = tvm.target.Target("llvm")  # for which Relax builds the kernel to fold it
     shaped = [_with_shape(builder, arg) if is_tensor(arg) else arg for arg in args]
     results = builder.call_te(
         lambda *tensors: te.lower(trimmed or operator, tensors, target),
@@ -63,6 +65,18 @@ def lower(builder: Any, call: Call, target: Target) -> Any:
         primfunc_attrs=_KERNEL_ATTRS,
     )
     return results if trimmed is None else _trim(builder, builder.emit(results))
+
+
+def _is_constant(builder: Any, expr: Any) -> bool:
+    """Whether `expr` depends on no parameter."""
+    pending, seen = [expr], set()
+    while pending:
+        for variable in set(relax.analysis.free_vars(pending.pop())) - seen:
+            seen.add(variable)
+            pending.append(builder.lookup_binding(variable))
+            if pending[-1] is None:
+                return False
+    return True
 
 
 def _with_shape(builder: Any, expr: Any) -> Any:

@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tvm_vision_ops import ir, strategy
@@ -18,7 +19,7 @@ from tvm_vision_ops.ops.resize_area import ResizeArea, Resizing
 
 from .. import llvm, threads
 from ..simd import Simd
-from . import horizontal, vertical
+from . import halving, horizontal, vertical
 from .layouts import Rows
 
 
@@ -29,12 +30,17 @@ def schedule(
     simd = Simd(target)
     with llvm.kernel(), ir.when(results[0].size > 0):
         job = Resizing(operator, args[0], results[0])
-        for dtype in ir.cases([(horizontal.suits_pairs(simd, job), "int16"), *job.sum_types()]):
-            plan = (horizontal.Pairs if dtype == "int16" else horizontal.Plan)(simd, job, dtype)
-            _resize(simd, job, plan)
+        designs = [
+            (halving.suits(simd, job), partial(halving.halve, simd, job)),
+            (horizontal.suits_pairs(simd, job), partial(_resize, simd, job, "int16")),
+            *((holds, partial(_resize, simd, job, dtype)) for holds, dtype in job.sum_types()),
+        ]
+        for resize in ir.cases(designs):
+            resize()
 
 
-def _resize(simd: Simd, job: Resizing, plan: horizontal.Plan) -> None:
+def _resize(simd: Simd, job: Resizing, dtype: str) -> None:
+    plan = (horizontal.Pairs if dtype == "int16" else horizontal.Plan)(simd, job, dtype)
     for rows, lines in _bands(simd, job):
         (strip,) = ir.scratch((plan.strip_size + vertical.SPARE, plan.dtype))
         for line in lines:

@@ -96,20 +96,15 @@ class Plan:
         dtype, lanes = self.dtype, self.lanes
         offsets = ir.let(self.offsets.load(start, lanes))
         head, rest = self.heads.load(start, lanes), ir.var(self.rests.load(start, lanes))
-        sums = ir.var(self._pick(strip, 0, offsets) * window.factor(head, dtype))
+        sums = ir.var(self.simd.pick(strip, 0, offsets) * window.factor(head, dtype))
         for tap in ir.loop(1, self.taps):
             weight = ir.let(ir.minimum(rest, window.unit))
-            more = sums + self._pick(strip, tap * self.depth, offsets) * window.factor(
+            more = sums + self.simd.pick(strip, tap * self.depth, offsets) * window.factor(
                 weight, dtype
             )
             sums.set(ir.select(weight > 0, more, sums) if "float" in dtype else more)  # 0 * NaN
             rest.set(rest - weight)
         return sums
-
-    def _pick(self, strip: Memory, origin: ir.Index, offsets: Value) -> Value:
-        stretch = self.stretch
-        low, high = (llvm.permute(strip.load(origin + n, stretch), offsets) for n in (0, stretch))
-        return ir.let(ir.select(offsets < stretch, low, high))
 
 
 class Pairs(Plan):
@@ -132,10 +127,10 @@ class Pairs(Plan):
             for table in (self.offsets, self.heads, self.rests)
         )
         offsets, unit = ir.let(offsets), ir.let(window.unit.astype("int16"))
-        sums = ir.var(_dot_pairs(self._pick(strip, 0, offsets), heads) + window.total * self.bias)
+        sums = ir.var(_dot_pairs(self.simd.pick(strip, 0, offsets), heads) + window.total * self.bias)
         rest = ir.var(rests)
         for tap in ir.loop(2, self.taps, 2):
-            taps = self._pick(strip, tap * self.depth, offsets)
+            taps = self.simd.pick(strip, tap * self.depth, offsets)
             sums += _dot_pairs(taps, ir.clamp(rest, 0, unit))
             rest.set(rest - (unit + unit))
         return sums
@@ -144,7 +139,7 @@ class Pairs(Plan):
 def suits_pairs(simd: Simd, job: Resizing) -> Value:
     # What is left of a window's weight falls to minus three units, in 16 bits.
     fits = job.has_short_sums() & (job.columns.total_most <= 1 << 13)
-    return fits & (job.x.shape[3] <= simd.lanes) & simd.permutes_words
+    return fits & (job.x.shape[3] <= simd.lanes) & simd.has_avx512bw
 
 
 def _dot_pairs(a: Value, b: Value) -> Value:
