@@ -37,7 +37,7 @@ OURS = {
 }
 # Shown beside the peers, but not ranked with them: they compute something else.
 REFERENCES = {"pillow": ("peers", "peers:Pillow"), "pic-scale": ("peers", "peers:PicScale")}
-CONTENDERS = PEERS | REFERENCES | OURS
+CONTENDERS = PEERS | REFERENCES | OURS | {"copy": ("peers", "peers:Copy")}
 # Later rounds time only the array functions, and peers within this factor of the best on some case.
 CLOSE = 1.5
 

@@ -1,6 +1,7 @@
 """What is timed, and the goal for each suite."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class Case(NamedTuple):
     name: str
     operator: str
     make: Callable[[np.random.Generator], tuple]  # the operator's positional arguments
+    traffic: int = 0  # bytes read and written, for a case that is set beside a copy
 
     def arguments(self):
         return self.make(np.random.default_rng(list(self.name.encode())))
@@ -80,7 +82,8 @@ def _resize_case(dtype, shape, size, layout="NHWC"):
         return x if layout == "NHWC" else x.transpose(0, 3, 1, 2).copy(), size, layout
 
     name = f"resize_area {dtype} {'x'.join(map(str, shape))} {layout} to {size[0]}x{size[1]}"
-    return Case(name, "resize_area", make)
+    elements = math.prod(shape) + shape[0] * math.prod(size) * shape[3]
+    return Case(name, "resize_area", make, elements * np.dtype(dtype).itemsize)
 
 
 _CROWD = {"count": 30_000, "objects": 1_000, "canvas": 2_000, "sizes": (30, 120)}

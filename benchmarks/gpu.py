@@ -89,12 +89,15 @@ def is_right(operator, answer, expected, *, strict):
 
 
 def race(suite, options):
-    times = {contender: {} for contender in options.contenders}
+    times, copies = {contender: {} for contender in options.contenders}, {}
     for case in suite.cases:
         if options.only not in case.name:
             continue
         args = case.arguments()
         expected = getattr(in_tvm.Arrays(), case.operator)(*args)[0]()
+        if case.traffic:
+            source, target = torch.ones(2, case.traffic // 256 * 32, device="cuda")
+            copies[case.name] = seconds_per_call(functools.partial(target.copy_, source))
         for contender, results in times.items():
             if prepared := prepare(contender, case.operator, args):
                 run, read = prepared
@@ -102,7 +105,7 @@ def race(suite, options):
                 if contender in OURS and not right:
                     raise SystemExit(f"{contender} gives a wrong answer for {case.name}")
                 results[case.name] = seconds_per_call(run) if right else None
-    return times
+    return times | {"copy": copies}
 
 
 def main():

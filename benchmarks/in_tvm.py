@@ -135,9 +135,11 @@ def _split(operator, args):
 
 class Arrays:
     def __getattr__(self, operator):
+        function = getattr(tvo, operator)
+
         def prepare(*args):
             args, keywords = _split(operator, args)
-            return functools.partial(getattr(tvo, operator), *args, **keywords), lambda x: x
+            return functools.partial(function, *args, **keywords), lambda x: x
 
         return prepare
 
@@ -147,10 +149,12 @@ class _Compiled:
         self.target = target or host_target()
 
     def __getattr__(self, operator):
+        make = getattr(self.interface, operator)
+
         def prepare(*args):
             arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
             args, keywords = _split(operator, args)
-            function = functools.partial(getattr(self.interface, operator), **keywords)
+            function = functools.partial(make, **keywords)
             run, read = self.compile(
                 lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays, self.target
             )

@@ -177,6 +177,14 @@ class PicScale(Pillow):
         return lambda: plan.resize(image)
 
 
+class Copy:
+    """Reads and writes as many bytes in all as the operator does, on all threads."""
+
+    def move(self, traffic):
+        source, target = Torch().torch.ones(2, traffic // 8)
+        return lambda: target.copy_(source)
+
+
 class TensorFlow:
     def __init__(self):
         import tensorflow

@@ -27,6 +27,17 @@ def report(name, suite, times, peers, ours, references=()):
     ]
     print(f"\n## {name}, in microseconds\n")
     print(table(["case", "arrays", "speed-up", *peers, *others], rows))
+    if copies := times.get("copy"):
+        traffic = {case.name: case.traffic for case in suite.cases}
+        rows = [
+            [
+                c,
+                *(f"{traffic[c] / t / 1e9:.0f}" for t in (own, copies[c])),
+                f"{copies[c] / own:.0%}",
+            ]
+            for c, own in times["arrays"].items()
+        ]
+        print("\n" + table(["case", "arrays, GB/s", "a copy, GB/s", "share"], rows))
     figures = [
         ("geometric mean", statistics.geometric_mean(ratios.values()), suite.mean_goal),
         ("least", min(ratios.values()), suite.least_goal),

@@ -44,8 +44,11 @@ def is_right(case, arguments, answer, path):
 def main(contender_class, suite, answers, only=""):
     contender = pkgutil.resolve_name(contender_class)()
     for number, case in enumerate(SUITES[suite].cases):
-        prepare = getattr(contender, case.operator, None)
-        if prepare is None or only not in case.name:
+        if only not in case.name:
+            continue
+        if case.traffic and hasattr(contender, "move"):
+            print(json.dumps([case.name, median_seconds(contender.move(case.traffic))]))
+        if not (prepare := getattr(contender, case.operator, None)):
             continue
         arguments = case.arguments()
         if not (prepared := prepare(*arguments)):

@@ -18,8 +18,8 @@ from .detector import compile_detector
 
 def show_faces(image: Image.Image, output: Path) -> None:
     model = assets.BLAZEFACE.path().read_bytes()
-    print(f"Compiling BlazeFace and its post-processing with TVM {tvm.__version__}", flush=True)
-    faces = compile_detector(model, machine.host_target())(image)
+    print(f"Compiling the resize, BlazeFace and its NMS with TVM {tvm.__version__}", flush=True)
+    faces = compile_detector(model, image.size[::-1], machine.host_target())(image)
     for score, *box in faces:
         print(f"face at {[round(edge) for edge in box]}, score {score:.2f}")
         ImageDraw.Draw(image).rectangle(box, outline="lime", width=max(image.size) // 200 + 1)

@@ -68,7 +68,7 @@ class Ledger:
 
     def _await(self, row: Value, tile: Value) -> Value:
         entry, words = self.entries.row(row, tile), [ir.var(0, "uint64") for _ in range(self.words)]
-        with ir.while_(functools.reduce(Value.__and__, words) < _POSTED):
+        with ir.while_(words[0] & words[-1] < _POSTED):
             for i, word in enumerate(words):
                 word.set(poll(entry, i))
         bits = words[0].astype("uint32") if self.words == 1 else words[1] << 32 | words[0] % _POSTED

@@ -47,6 +47,18 @@ def test_no_operator_reads_past_its_inputs(rng):
             check(tvo.cumsum, scores[0], axis, reverse=True)
 
 
+def test_a_resize_keeps_within_its_arrays(rng):
+    for dtype in ("uint8", "float32"):
+        for shape in ((1, 1, 1), (4, 66, 3), (4, 70, 1), (6, 301, 4), (300, 9, 3)):
+            x = (rng.random(shape) * 255).astype(dtype)
+            for size in ((2, 33), (2, 35), (1, 1), (7, 400)):
+                for layout in ("HWC", "CHW"):
+                    expected = tvo.resize_area(x, size, out_layout=layout)
+                    check(tvo.resize_area, x, size, out_layout=layout)
+                    out = guarded(np.zeros_like(expected), at_end=True)
+                    assert_same(tvo.resize_area(x, size, out_layout=layout, out=out), expected)
+
+
 def test_a_scan_writes_no_further_than_out(rng):
     for shape in ((3, 17), (1203, 5)):
         x = rng.integers(9, size=shape)

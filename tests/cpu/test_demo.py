@@ -11,21 +11,21 @@ from tvm_vision_ops.ir import host
 
 
 def test_blazeface_finds_the_astronaut():
-    detect = compile_detector(assets.BLAZEFACE.path().read_bytes(), "llvm")
-    photograph = Image.open(assets.ASTRONAUT.path()).convert("RGB")
-    for image in (photograph, photograph.crop((0, 0, 512, 300))):
-        ((score, *box),) = detect(image)
-        assert score > 0.85
-        assert box == pytest.approx([180, 82, 274, 176], abs=4)
-    assert len(detect(Image.new("RGB", (40, 90)))) == 0
+    detect = compile_detector(assets.BLAZEFACE.path().read_bytes(), (300, 512), "llvm")
+    photograph = Image.open(assets.ASTRONAUT.path()).convert("RGB").crop((0, 0, 512, 300))
+    ((score, *box),) = detect(photograph)
+    assert score > 0.85
+    assert box == pytest.approx([180, 82, 274, 176], abs=4)
+    assert len(detect(Image.new("RGB", photograph.size))) == 0
 
 
 @pytest.mark.skipif(host.HAS_RELAY, reason="this build of TVM 0.19 has no CUDA of its own")
 def test_the_whole_detector_builds_for_cuda():
     model = tflite.Model.GetRootAsModel(assets.BLAZEFACE.path().read_bytes(), 0)
     with tvo.enable(), tvm.target.Target({"kind": "cuda", "arch": "sm_90"}) as target:
-        source = nvcc.source_of(tvm.compile(relax_module(model), target).mod)
-    assert "tvo_get_valid_counts" in source and "tvo_non_max_suppression" in source
+        source = nvcc.source_of(tvm.compile(relax_module(model, (300, 512)), target).mod)
+    for name in ("resize_area", "get_valid_counts", "non_max_suppression"):
+        assert f"tvo_{name}" in source
     assert not nvcc.complaints(source)
 
 

@@ -15,6 +15,17 @@ def ones(*shape, dtype="float32"):
 
 BOXES, SCORES, DATA = ones(5, 4), ones(5), ones(2, 5, 6)
 CLASSIC = DATA, ones(2, dtype="int32"), ones(2, 5, dtype="int32")
+BAD_SIZES = [(0, 2), (2, -1), (10**6, 10**6), (2**70, 1), (2.5, 2), 2, (2, 2, 2), (ones(1), 2)]
+BAD_RESIZE_OPTIONS = [
+    ("layout", "NWHC"),
+    ("out_layout", "nchw"),
+    ("mode", "linear"),
+    ("out_dtype", "bool"),
+    ("mean", (1, 2)),
+    ("mean", "grey"),
+    ("std", 0),
+    ("std", float("inf")),
+]
 
 # (operator, arguments, keywords, what the message must name)
 MISTAKES = [
@@ -34,6 +45,12 @@ MISTAKES = [
     ("all_class_nms", (ones(1, 5, 4), ones(1, 3, 5)), {"output_format": "tf"}, "output_format"),
     ("combined_nms", (ones(1, 5, 2, 4), ones(1, 5, 3), 9, 9, 0.5, 0.1), {}, "boxes"),
     ("combined_nms", (ones(1, 5, 4), ones(1, 5, 3), 9, -1, 0.5, 0.1), {}, "max_total"),
+    *(("resize_area", (DATA, size), {}, "size") for size in BAD_SIZES),
+    ("resize_area", (SCORES, (2, 2)), {}, "x"),
+    ("resize_area", (ones(0, 5), (2, 2)), {}, "x"),
+    ("resize_area", (ones(5, 5, dtype="int64"), (2, 2)), {}, "x"),
+    *(("resize_area", (DATA, (2, 2)), {name: bad}, name) for name, bad in BAD_RESIZE_OPTIONS),
+    ("resize_area", (DATA, (2, 2)), {"mode": "adaptive", "align_corners": True}, "align_corners"),
     ("get_valid_counts", (BOXES,), {}, "data"),
     ("get_valid_counts", (DATA,), {"score_index": 6}, "score_index"),
     ("get_valid_counts", (DATA,), {"score_index": -1}, "score_index"),
@@ -96,3 +113,8 @@ def test_te_needs_a_target_that_it_can_serve():
 def test_the_other_tvms_interface_says_which_to_use():
     with pytest.raises(AttributeError, match=f"use tvm_vision_ops.{host.GRAPH_LEVEL}"):
         getattr(tvo, "relax" if host.HAS_RELAY else "relay")
+
+
+def test_a_size_that_no_memory_holds():
+    with pytest.raises(MemoryError, match="size"):
+        tvo.resize_area(ones(10**5, 1, 1, 3), (40_000, 40_000))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import inputs
 import numpy as np
 import pytest
@@ -103,3 +105,19 @@ def test_soft_equals_stock(options, rng):
         STATIC_ENABLED.non_max_suppression(*args, **options),
         STOCK.non_max_suppression(*args, **options),
     )
+
+
+@pytest.mark.parametrize(
+    "resize",
+    [tvo.relax.resize_area, partial(relax.op.image.resize2d, layout="NHWC", method="area")],
+    ids=["own", "stock"],
+)
+def test_a_resize_to_a_symbolic_size(resize, rng):
+    def make(x):
+        return resize(x, (x.ty.shape[1] // 2, x.ty.shape[2] // 3))
+
+    with tvo.enable():
+        run = run_module(graph_module(make, [((None, None, None, 3), "uint8")]), host_target())
+    for shape in ((1, 9, 31, 3), (2, 40, 10, 3)):
+        x = rng.integers(256, size=shape, dtype="uint8")
+        assert_same(run(x)[0], reference.resize_area(x, (shape[1] // 2, shape[2] // 3)))

@@ -77,3 +77,28 @@ def test_an_ssd_head_equals_stock(rng):
     assert_same(
         build_enabled(make, types, "llvm")(*args), tuple(build_stock(make, types, "llvm")(*args))
     )
+
+
+def test_a_resize_prints_and_parses():
+    options = {"out_layout": "NCHW", "mean": (1, 2, 3), "std": 0.5}
+    types = [((None, None, None, 3), "uint8")]
+    module = graph_module(lambda x: tvo.relay.resize_area(x, (4, 5), **options), types)
+    module = relay.transform.InferType()(module)
+    tvm.ir.assert_structural_equal(relay.fromtext(module.astext()), module)
+
+
+@pytest.mark.parametrize("level", [0, 3])
+def test_only_an_area_resize_leaves_its_neighbours(level, rng):
+    def make(x):
+        doubled = relay.image.resize2d(
+            x + x, (12, 18), None, "NHWC", "nearest_neighbor", "asymmetric"
+        )
+        return -relay.image.resize2d(doubled, (4, 5), layout="NHWC", method="area")
+
+    x = rng.random((1, 6, 9, 2), dtype=f32)
+    module = graph_module(make, [(x.shape, "float32")])
+    with tvo.enable(), tvm.transform.PassContext(level, config={"tir.disable_cse_tir": True}):
+        (resized,) = run_module(module, "llvm", vm=False)(x)
+        kernels = relay.build(module, "llvm").get_graph_json()
+    np.testing.assert_allclose(resized, -reference.resize_area(2 * x, (4, 5)), atol=1e-6)
+    assert ("fused_add_image_resize2d" in kernels) == (level > 0)

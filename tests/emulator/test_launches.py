@@ -65,3 +65,8 @@ def test_a_stream_lasts_for_its_block_alone(device):
         with context:
             tvo.cumsum(x)
         assert emulator.counter("last_stream") == stream
+
+
+@pytest.mark.parametrize("shape", [(9, 900, 3), (4, 4, 3), (9, 9000, 1)], ids=str)
+def test_a_resize_takes_one_launch(cost, shape):
+    assert cost(tvo.resize_area, np.ones(shape, "uint8"), (2, 3)) == (1, 0)

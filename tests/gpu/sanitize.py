@@ -32,6 +32,9 @@ def exercise():
         call(tvo.combined_nms, boxes, scores.reshape(2, n, 3), 20, 50, 0.5, 0.1)
         call(tvo.get_valid_counts, data, 0.5)
         call(tvo.non_max_suppression, data, counts, indices, 30, soft_nms_sigma=0.5)
+        for dtype in ("uint8", "float32"):
+            for size in ((2, 1), (3, n // 3 + 1)):
+                call(tvo.resize_area, np.ones((2, 9, n, 3), dtype), size)
         for shape in ((3, n, 1), (1, n, 40)):
             call(tvo.cumsum, np.ones(shape, "float32"), 1)
     tvm.cuda(0).sync()

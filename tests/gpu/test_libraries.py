@@ -99,3 +99,10 @@ def test_more_elements_than_int32_counts():
 def test_bfloat16_is_refused_by_name():
     with pytest.raises(TypeError, match=r"x must be .*: bfloat16"):
         tvo.cumsum(torch.ones(3, dtype=torch.bfloat16, device="cuda"))
+
+
+def test_the_adaptive_resize_equals_torchs():
+    x = torch.rand(2, 3, 241, 333, device="cuda")
+    for size in ((100, 77), (300, 400), (1, 1)):
+        resized = tvo.resize_area(x, size, layout="NCHW", mode="adaptive")
+        torch.testing.assert_close(resized, torch.nn.functional.interpolate(x, size, mode="area"))

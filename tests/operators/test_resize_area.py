@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 import reference
-from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE
+import tvm
+from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE, build_graph
 from reference import assert_same
+
+import tvm_vision_ops as tvo
+from tvm_vision_ops.ir import host
 
 f32 = np.float32
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -158,6 +162,18 @@ def test_nan_and_infinity_reach_only_the_results_that_cover_them(rng):
         resized = ARRAYS.resize_area(np.where(marks, f32([np.nan, np.inf]), x), size)
         assert_same(np.isnan(resized[..., 0]), covered[..., 0])
         assert_same(np.isposinf(resized[..., 1]), covered[..., 1])
+
+
+def test_a_constant_is_resized_while_the_graph_is_built(device, rng):
+    image, level = images(rng, (1, 9, 70, 3), "uint8"), getattr(tvm, host.GRAPH_LEVEL)
+
+    def make(x):
+        constant = level.const(image)
+        return x + getattr(tvo, host.GRAPH_LEVEL).resize_area(constant + constant, (4, 33))
+
+    x = np.ones((1, 4, 33, 3), "uint8")
+    (result,) = build_graph(make, [(x.shape, "uint8")], device.target)(x)
+    assert_same(result, x + reference.resize_area(image * 2, (4, 33)))
 
 
 @pytest.mark.large

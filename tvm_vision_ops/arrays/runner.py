@@ -100,7 +100,8 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
 
 def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
-    library = cuda.library_of(type(given[0]))
+    kind: type = type(given[0])
+    library = cuda.library_of(kind)
     if (device := library.device_of(given[0])) >= 0:
         return cuda.run(library, device, operator, given, out)
     args = list(given)

@@ -156,7 +156,8 @@ def data_address(tensor: Any) -> int:
 def using_stream(device: int, stream: int) -> AbstractContextManager[Any]:
     """Inside, this thread's launches on a CUDA device go to `stream`."""
     if not HAS_RELAY:
-        return tvm_ffi.StreamContext(_cuda(device), stream)
+        context: AbstractContextManager[Any] = tvm_ffi.StreamContext(_cuda(device), stream)
+        return context
     restore = ExitStack()
     restore.callback(_cuda(device).set_raw_stream, tvm.get_global_func("runtime.get_cuda_stream")())
     _cuda(device).set_raw_stream(ctypes.c_void_p(stream))

@@ -69,7 +69,7 @@ class CombinedNms(Suppression):
         out_boxes, out_scores, out_classes, counts = results
         batch, size, columns = scores.shape
         versions = boxes.shape[2] if len(boxes.shape) == 4 else ir.constant(1)
-        boxes = boxes.reshape(batch, size * versions, 4)
+        corners: Memory = boxes.reshape(batch, size * versions, 4)
         divisor = ir.maximum(columns, 1).astype("int32")
         first_class = 0 if background is None else background
 
@@ -78,7 +78,7 @@ class CombinedNms(Suppression):
 
         def coordinates(image: Value, candidate: Value) -> Memory:
             shared = candidate.astype("int32") // divisor
-            return boxes.row(image, ir.select(versions == 1, shared, candidate))
+            return corners.row(image, ir.select(versions == 1, shared, candidate))
 
         def pose(image: Value) -> Problem:
             quota = Quota(columns, ir.let(ir.clamp(per_class, 0, size)))

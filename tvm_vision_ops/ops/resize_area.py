@@ -95,9 +95,10 @@ class Resizing:
         planes, depth = (images * self.channels, 1) if self.is_planar else (images, self.channels)
         self.x, self.out = x.reshape(planes, *given, depth), out.flatten()
         self.resized_shape = self.x.shape[0], size[0], size[1], self.x.shape[3]
-        options = {"align_corners": operator.align_corners, "is_adaptive": operator.mode != "exact"}
+        is_adaptive = operator.mode == "adaptive"
         self.rows, self.columns = (
-            Axis.between(*pair, **options) for pair in zip(given, size, strict=True)
+            Axis.between(n, m, align_corners=operator.align_corners, is_adaptive=is_adaptive)
+            for n, m in zip(given, size, strict=True)
         )
         self.finish = Finish(x.dtype, out.dtype, operator.mean, operator.std)
         self.wide = "float64" if x.dtype in FLOATS else "int64"  # holds any sum

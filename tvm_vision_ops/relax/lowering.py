@@ -69,7 +69,8 @@ def lower(builder: Any, call: Call, target: Target) -> Any:
 
 def _is_constant(builder: Any, expr: Any) -> bool:
     """Whether `expr` depends on no parameter."""
-    pending, seen = [expr], set()
+    pending = [expr]
+    seen: set[Any] = set()
     while pending:
         for variable in set(relax.analysis.free_vars(pending.pop())) - seen:
             seen.add(variable)

@@ -104,7 +104,7 @@ class SharingClasses(CpuEngine):
                     winners[group, i] = winner = ir.let(kept.candidates[i])
                     keys[group, i] = score_key(problem.scores[winner])
                 keys[group, kept.total], winners[group, kept.total] = problem.floor - 1, 0
-        return Selection(_merge(keys, winners, problem, arrays[0]), *arrays)
+        return Selection(ir.var(_merge(keys, winners, problem, arrays[0])), *arrays)
 
 
 def _merge(keys: Memory, lists: Memory, problem: Problem, out: Memory) -> Value:

@@ -127,7 +127,9 @@ class Pairs(Plan):
             for table in (self.offsets, self.heads, self.rests)
         )
         offsets, unit = ir.let(offsets), ir.let(window.unit.astype("int16"))
-        sums = ir.var(_dot_pairs(self.simd.pick(strip, 0, offsets), heads) + window.total * self.bias)
+        sums = ir.var(
+            _dot_pairs(self.simd.pick(strip, 0, offsets), heads) + window.total * self.bias
+        )
         rest = ir.var(rests)
         for tap in ir.loop(2, self.taps, 2):
             taps = self.simd.pick(strip, tap * self.depth, offsets)

@@ -59,7 +59,7 @@ class Shortlist:
 
 def _reverse(key: Value) -> Value:
     """From rising signed keys to falling unsigned ones, or back."""
-    return key ^ (2 ** (ir.bits_of(key.dtype) - 1) - 1)
+    return key ^ ((1 << ir.bits_of(key.dtype) - 1) - 1)
 
 
 class Shortlists:

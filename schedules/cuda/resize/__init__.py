@@ -21,7 +21,7 @@ def schedule(
     with ir.when(results[0].size > 0):
         job = Resizing(operator, args[0], results[0])
         tilings = [(holds, tiles.Tiling(job, *types)) for holds, *types in tiles.sum_types(job)]
-        designs = [(holds & tiling.suits(), tiling.resize) for holds, tiling in tilings]
+        designs = [(holds & tiling.suits(), partial(tiling.resize)) for holds, tiling in tilings]
         designs.append((direct.has_large_windows(job), partial(direct.by_blocks, job)))
         for resize in ir.cases([*designs, (ir.TRUE, partial(direct.by_threads, job))]):
             resize()

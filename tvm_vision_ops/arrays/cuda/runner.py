@@ -90,7 +90,8 @@ def _spec(array: Any) -> Spec:
 
 def _make_plan(library: Library, device: int, operator: Operator, args: Sequence[Any]) -> _Plan:
     kind: list[Any] = [device]
-    specs, numbers, extents = list(args), [], []
+    extents: list[Any] = []
+    specs, numbers = list(args), []
     for place, operand in enumerate(operator.operands):
         arg = args[place]
         if arg is None and operand.optional:
