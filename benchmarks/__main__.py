@@ -22,6 +22,7 @@ PEERS = {
     "torch": ("peers", "peers:Torch"),
     "powerboxes": ("peers", "peers:PowerBoxes"),
     "powerboxes-rtree": ("peers", "peers:PowerBoxesRTree"),
+    "scipy": ("peers", "peers:SciPy"),
     "opencv": ("peers", "peers:OpenCv"),
     "tensorflow": ("peers", "peers:TensorFlow"),
     "stock-relax": ("relax", "in_tvm:Stock"),
@@ -29,6 +30,10 @@ PEERS = {
 }
 OURS = {
     "arrays": ("relax", "in_tvm:Arrays"),
+    "static, by rows": ("relax", "variants:StaticByRows"),
+    "static, by non-zeros": ("relax", "variants:StaticByNonZeros"),
+    "sorted": ("relax", "variants:Sorted"),
+    "unsorted": ("relax", "variants:Unsorted"),
     "te": ("relax", "in_tvm:Te"),
     "relax": ("relax", "in_tvm:Graph"),
     "relay": ("relay", "in_tvm:Graph"),

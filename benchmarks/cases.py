@@ -86,6 +86,38 @@ def _resize_case(dtype, shape, size, layout="NHWC"):
     return Case(name, "resize_area", make, elements * np.dtype(dtype).itemsize)
 
 
+def _sparse_cases(kind, rows, columns, per_row, widths, form="S @ X"):
+    """The arguments are (a, b, transpose_a, transpose_b)."""
+
+    def make(rng, width):
+        matrix = scenes.csr_matrix(rng, kind, rows, columns, per_row)
+        inner = rows if form in ("S.T @ X", "X @ S") else columns
+        shape = (inner, width)[: 1 + (width > 1)]
+        if form.startswith("S"):
+            return matrix, rng.random(shape, dtype="float32"), ".T" in form, False
+        return rng.random(shape[::-1], dtype="float32"), matrix, False, ".T" in form
+
+    for width in widths:
+        name = f"{form}, {kind} {rows}x{columns} with {per_row} a row, {width} wide"
+        yield Case(name, "sparse_dot", functools.partial(make, width=width))
+
+
+def _gather_case(table_bytes, row_bytes, count):
+    def make(rng):
+        table = scenes.table(table_bytes // row_bytes, row_bytes // 4)
+        return table, rng.integers(len(table), size=count)
+
+    size = f"{table_bytes >> 20} MiB" if table_bytes >> 20 else f"{table_bytes >> 10} KiB"
+    return Case(f"gather {count} rows of {row_bytes} B from {size}", "gather", make)
+
+
+_SKEWED = [
+    *_sparse_cases("power-law", 200_000, 200_000, 16, (1, 8, 64, 256)),
+    *_sparse_cases("heavy-first", 50_000, 50_000, 20, (1, 32, 128)),
+]
+_LOOKUPS = [
+    _gather_case(2 << 30, n, min(1 << 20, (128 << 20) // n)) for n in (16, 64, 100, 256, 1024)
+]
 _CROWD = {"count": 30_000, "objects": 1_000, "canvas": 2_000, "sizes": (30, 120)}
 _MIXED = {"count": 30_000, "objects": 6_000, "canvas": 8_000, "sizes": (2, 1_000)}
 _SCANS = [
@@ -206,6 +238,44 @@ SUITES = {
         ],
         "tensorflow",
     ),
+    "sparse": Suite(
+        [
+            *_SKEWED,
+            *_sparse_cases("uniform", 100_000, 100_000, 10, (1, 4, 16, 100)),
+            *_sparse_cases("pruned", 3072, 768, 77, (1, 32, 256)),
+            *_sparse_cases("pruned", 3072, 768, 77, (8, 128), "X @ S.T"),
+            *_sparse_cases("pruned", 3072, 768, 77, (64,), "X @ S"),
+            *_sparse_cases("power-law", 200_000, 200_000, 16, (1, 16, 64), "S.T @ X"),
+        ],
+        "scipy",
+        mean_goal=2.5,
+        least_goal=1,
+    ),
+    "sparse-awkward": Suite(
+        [
+            *_sparse_cases("uniform", 100, 100, 5, (1, 16)),
+            *_sparse_cases("uniform", 2708, 2708, 4, (1, 7, 300)),
+            *_sparse_cases("uniform", 1_000_000, 1_000_000, 1, (1, 3)),
+            *_sparse_cases("pruned", 1024, 1024, 512, (1, 2, 48)),
+            *_sparse_cases("uniform", 5000, 500_000, 20, (1, 32), "S.T @ X"),
+            *_sparse_cases("uniform", 50_000, 50_000, 10, (3, 64), "X @ S.T"),
+        ],
+        "scipy",
+    ),
+    "gather": Suite(_LOOKUPS, "numpy", mean_goal=2, least_goal=1.3),
+    "gather-small": Suite(
+        [
+            _gather_case(64 << 10, 64, 16),
+            _gather_case(64 << 10, 4, 10_000),
+            _gather_case(1 << 20, 32, 1_000),
+            _gather_case(1 << 20, 512, 2_000),
+            _gather_case(16 << 20, 128, 100_000),
+            _gather_case(96 << 20, 3072, 512),
+            _gather_case(256 << 20, 4, 1 << 22),
+        ],
+        "numpy",
+        least_goal=1,
+    ),
 }
 
 # On a GPU every case must reach the goal. The answers to give are this package's on the CPU.
@@ -257,4 +327,6 @@ GPU_SUITES = {
         "cpu",
         least_goal=2,
     ),
+    "sparse": Suite(_SKEWED, "cpu", least_goal=1.5),
+    "gather": Suite(_LOOKUPS[::2], "cpu"),
 }

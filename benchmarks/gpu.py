@@ -6,6 +6,7 @@ import statistics
 import time
 
 import cupy
+import cupyx.scipy.sparse
 import numpy as np
 import torch
 
@@ -27,8 +28,16 @@ OURS = "arrays", "arrays of cupy", "te", "relax"
 
 
 def upload(library, args):
-    arrays = (cupy.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
-    return [library.from_dlpack(a) if isinstance(a, cupy.ndarray) else a for a in arrays]
+    def on_gpu(arg):
+        if isinstance(arg, np.ndarray):
+            return library.from_dlpack(cupy.asarray(arg))
+        if not hasattr(arg, "indptr"):
+            return arg
+        if library is cupy:
+            return cupyx.scipy.sparse.csr_matrix(arg)
+        return torch.sparse_csr_tensor(*map(on_gpu, (arg.indptr, arg.indices, arg.data)), arg.shape)
+
+    return [on_gpu(arg) for arg in args]
 
 
 def download(result):
@@ -77,6 +86,8 @@ def is_right(operator, answer, expected, *, strict):
     pairs = list(zip(as_list(answer), as_list(expected), strict=True))
     if operator == "cumsum" and pairs[0][1].dtype.kind == "f":
         return np.allclose(*pairs[0], rtol=2e-7 if strict else 1e-3, atol=0)
+    if operator == "sparse_dot":
+        return np.allclose(*pairs[0], rtol=1e-4, atol=0)
     if operator == "resize_area" and (pairs[0][1].dtype.kind == "f" or not strict):
         given, wanted = (array.astype("float32") for array in pairs[0])
         if strict:

@@ -20,6 +20,13 @@ class Torch:
             resized = interpolate(planes.half(), size, mode="area").round_().to(x.dtype)
         return resized.permute(0, 2, 3, 1) if layout == "NHWC" else resized
 
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        """With cuSPARSE, as is CuPy's."""
+        return (a.t() if transpose_a else a) @ (b.t() if transpose_b else b)
+
+    def gather(self, table, indices):
+        return table.index_select(0, indices)
+
     def get_valid_counts(self, data, threshold):
         """A cumsum and a scatter, with no wait for the GPU."""
         valid = (data[..., 1] > threshold) & (data[..., 0] >= 0)
@@ -61,5 +68,11 @@ class TorchInOneBatch:
 
 
 class CuPy:
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+
+    def gather(self, table, indices):
+        return table.take(indices, axis=0)
+
     def cumsum(self, x, axis):
         return x.cumsum(axis, dtype=x.dtype)

@@ -103,6 +103,22 @@ class Stock(OnnxStyle):
     def get_valid_counts(self, data, threshold):
         return compile_graph(lambda x: self.op.vision.get_valid_counts(x, threshold), [data])
 
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        """Relay has S @ X.T and X @ S.T. For S @ X, it is given X transposed already."""
+        is_left = not isinstance(a, np.ndarray)
+        if not host.HAS_RELAY or transpose_a or transpose_b == is_left:
+            return None
+        matrix, dense = (a, np.atleast_2d(b.T).copy()) if is_left else (b, np.atleast_2d(a))
+        run, read = compile_graph(
+            lambda x, *triple: self.op.nn.sparse_dense(x, triple, is_left),
+            [dense, *_triple(matrix)],
+        )
+        is_vector = (b if is_left else a).ndim == 1
+        return run, lambda result: read(result)[0].ravel() if is_vector else read(result)
+
+    def gather(self, table, indices):
+        return compile_graph(lambda *x: self.op.take(*x, axis=0, mode="fast"), [table, indices])
+
     def cumsum(self, x, axis):
         return compile_graph(lambda x: self.op.cumsum(x, axis), [x])
 
@@ -121,6 +137,10 @@ class Enabled(Stock):
         return compile_graph(resize, [x])
 
 
+def _triple(matrix):
+    return matrix.data, matrix.indices, matrix.indptr
+
+
 def _trim(results):
     rows, count = results
     return rows[: count.item()]
@@ -130,6 +150,8 @@ def _split(operator, args):
     """A case's arguments, as this package's positional ones and keywords."""
     if operator == "resize_area":
         return args[:2], {"layout": args[2]}
+    if operator == "sparse_dot":
+        return args[:2], {"transpose_a": args[2], "transpose_b": args[3]}
     return args, {"dtype": args[0].dtype} if operator == "cumsum" else {}
 
 
@@ -147,6 +169,16 @@ class Arrays:
 class _Compiled:
     def __init__(self, target=None):
         self.target = target or host_target()
+
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        is_left = not isinstance(a, np.ndarray)
+        matrix, dense = (a, b) if is_left else (b, a)
+        options = {"transpose_a": transpose_a, "transpose_b": transpose_b, "shape": matrix.shape}
+
+        def make(x, *triple):
+            return self.interface.sparse_dot(*((triple, x) if is_left else (x, triple)), **options)
+
+        return self.compile(make, [dense, *_triple(matrix)], self.target)
 
     def __getattr__(self, operator):
         make = getattr(self.interface, operator)

@@ -122,6 +122,20 @@ class Torch:
         run = self._call(ops.batched_nms, boxes, scores, class_ids, iou)
         return run, lambda kept: best_first(kept.numpy(), scores)
 
+    def tensor(self, array):
+        if isinstance(array, np.ndarray):
+            return self.torch.from_numpy(array)
+        return self.torch.sparse_csr_tensor(array.indptr, array.indices, array.data, array.shape)
+
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        """With MKL."""
+        a, b = self.tensor(a), self.tensor(b)
+        a, b = a.t() if transpose_a else a, b.t() if transpose_b else b
+        return lambda: a @ b, lambda result: result.numpy()
+
+    def gather(self, table, indices):
+        return self._call(self.torch.index_select, table, 0, indices), lambda rows: rows.numpy()
+
     def cumsum(self, x, axis):
         tensor = self.torch.from_numpy(x)
         return lambda: tensor.cumsum(axis, dtype=tensor.dtype), lambda result: result.numpy()
@@ -226,7 +240,16 @@ class PowerBoxesRTree(PowerBoxes):
     function = "rtree_nms"
 
 
+class SciPy:
+    def sparse_dot(self, a, b, transpose_a, transpose_b):
+        a, b = a.T if transpose_a else a, b.T if transpose_b else b
+        return lambda: a @ b, lambda result: result
+
+
 class NumPy:
+    def gather(self, table, indices):
+        return lambda: table.take(indices, axis=0), lambda result: result
+
     def cumsum(self, x, axis):
         return lambda: x.cumsum(axis, dtype=x.dtype), lambda result: result
 

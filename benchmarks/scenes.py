@@ -48,3 +48,34 @@ def frames(rng, shape, dtype):
     """Noise, since no resize's speed depends on the picture."""
     levels = rng.integers(256, size=shape, dtype="uint8")
     return levels.astype(dtype) / 255 if "float" in dtype else levels.astype(dtype, copy=False)
+
+
+def csr_matrix(rng, kind, rows, columns, per_row):
+    """A float32 CSR matrix of one of four kinds, with about so many non-zeros in a row."""
+    import scipy.sparse
+
+    if kind == "pruned":
+        weights = rng.standard_normal((rows, columns), dtype="float32")
+        return scipy.sparse.csr_array(weights * (rng.random(weights.shape) < per_row / columns))
+    if kind == "power-law":  # in both directions
+        sources, targets = (
+            rng.permutation(n)[(n * rng.random(rows * per_row) ** 3).astype(int)]
+            for n in (rows, columns)
+        )
+    else:
+        sources, targets = (rng.integers(n, size=rows * per_row) for n in (rows, columns))
+        if (
+            kind == "heavy-first"
+        ):  # nine tenths of the matrix are in the first hundredth of its rows
+            sources[rng.random(len(sources)) < 0.9] //= 100
+    pairs = sources.astype("int32"), targets.astype("int32")
+    return scipy.sparse.csr_array(
+        (rng.random(len(sources), dtype="float32"), pairs), (rows, columns)
+    )
+
+
+def table(rows, width):
+    """Every row differs from the others."""
+    cells = np.empty((rows, width), "int32")
+    cells[:] = np.arange(rows, dtype="int32")[:, None] + 0x3F000000
+    return cells.view("float32")

@@ -35,6 +35,8 @@ def is_right(case, arguments, answer, path):
     if not path.exists():
         np.savez(path, *arrays)
     with np.load(path) as expected:
+        if case.operator == "sparse_dot":
+            return np.abs(arrays[0] - expected["arr_0"]).max() < 1e-4 * np.abs(arrays[0]).max()
         if case.operator == "resize_area":  # within a level, or TensorFlow's drift
             dtype, error = arguments[0].dtype, arrays[0].astype("float64") - expected["arr_0"]
             return np.abs(error).max() <= (5e-4 if dtype.kind == "f" else np.iinfo(dtype).max / 255)

@@ -5,6 +5,7 @@ and a constant one. Builds are cached, so calls that differ only in inputs share
 """
 
 import functools
+import operator
 import tempfile
 from pathlib import Path
 
@@ -70,8 +71,8 @@ def evaluate(extent, sizes):
         return int(extent)
     if isinstance(extent, host.tir.Var):
         return sizes[str(extent)]
-    a, b = evaluate(extent.a, sizes), evaluate(extent.b, sizes)
-    return min(a, b) if isinstance(extent, host.tir.Min) else a * b
+    combine = {host.tir.Min: min, host.tir.Mul: operator.mul, host.tir.Sub: operator.sub}
+    return combine[type(extent)](evaluate(extent.a, sizes), evaluate(extent.b, sizes))
 
 
 def as_list(results):
@@ -161,6 +162,10 @@ class TvmOps:
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
+def is_triple(arg):
+    return isinstance(arg, tuple) and len(arg) == 3 and isinstance(arg[0], np.ndarray)
+
+
 class Interface:
     def __init__(self, label, namespace, build, target=None, *, static=False):
         self.label, self.namespace, self.build = label, namespace, build
@@ -183,6 +188,9 @@ class Interface:
 
     def padded(self, name, *args, **kwargs):
         given = dict(enumerate(args)) | kwargs
+        triples = {k: v for k, v in given.items() if is_triple(v)}
+        given = {k: v for k, v in given.items() if k not in triples}
+        given |= {(k, i): part for k, parts in triples.items() for i, part in enumerate(parts)}
         inputs = {
             k: np.asarray(v) for k, v in given.items() if isinstance(v, (np.ndarray, np.generic))
         }
@@ -190,6 +198,7 @@ class Interface:
 
         def make(*tensors):
             bound = given | dict(zip(inputs, tensors, strict=True))
+            bound |= {k: tuple(bound.pop((k, i)) for i in range(3)) for k in triples}
             positional = [bound.pop(i) for i in range(len(args))]
             return getattr(self.namespace, name)(*positional, **bound)
 
@@ -211,6 +220,7 @@ class Arrays:
 
     def call(self, function, *args, **kwargs):
         device = devices.current
+        args = [tuple(map(device.upload, arg)) if is_triple(arg) else arg for arg in args]
         args = [device.upload(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
         results = function(*args, **kwargs)
         if isinstance(results, tuple):

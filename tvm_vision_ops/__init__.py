@@ -16,10 +16,12 @@ from .arrays import (
     combined_nms,
     cumprod,
     cumsum,
+    gather,
     get_valid_counts,
     nms,
     non_max_suppression,
     resize_area,
+    sparse_dot,
 )
 from .ir.host import GRAPH_LEVEL
 from .plugin import disable, enable
@@ -32,10 +34,12 @@ __all__ = [
     "cumsum",
     "disable",
     "enable",
+    "gather",
     "get_valid_counts",
     "nms",
     "non_max_suppression",
     "resize_area",
+    "sparse_dot",
     "te",
 ]
 

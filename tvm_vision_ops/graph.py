@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import tvm
 
-from . import ops, strategy
+from . import ir, ops, strategy
 from .ir.host import Target
 from .ops.all_class_nms import AllClassNms
 from .ops.classic_nms import ClassicNms
 from .ops.combined_nms import CombinedNms
+from .ops.gather import Gather
 from .ops.nms import BatchedNms, Nms
 from .ops.operands import SignatureError, Spec
 from .ops.operator import Call, Operator
 from .ops.resize_area import ResizeArea
 from .ops.scan import Cumprod, Cumsum
+from .ops.sparse_dot import SparseDot
 from .ops.valid_counts import GetValidCounts
 
 OPERATORS: dict[str, type[Operator]] = {
@@ -34,8 +37,15 @@ OPERATORS: dict[str, type[Operator]] = {
         BatchedNms,
         CombinedNms,
         ResizeArea,
+        SparseDot,
+        Gather,
     )
 }
+
+# Below these, `take` is better off fused with its neighbours.
+TABLE_BYTES_LEAST, LOOKUPS_LEAST = 4 << 20, 256
+# TVM's "fast" promises indices in range. Wrapping keeps that cheap, and reads nothing stray.
+_TAKE_MODES = {"clip": "clip", "wrap": "wrap", "fast": "wrap"}
 
 
 def encode(call: Call, expr_type: type) -> tuple[str, str, list[Any]]:
@@ -68,6 +78,22 @@ def area_resize(x: Any, size: Any, attrs: Any) -> Call | None:
     return ops.resize_area(
         x, size, layout=str(attrs.layout), align_corners=is_aligned, out_dtype=out_dtype
     )
+
+
+def row_lookup(
+    table: Any, indices: Any, specs: Sequence[Spec], axis: Any, mode: str
+) -> Call | None:
+    """What `take` stands for, if it picks enough rows of a table too large for the cache."""
+    (rank, size), count = (
+        (len(specs[0].shape), math.prod(specs[0].shape)),
+        math.prod(specs[1].shape),
+    )
+    is_of_rows = rank == 1 if axis is None else int(axis) in (0, -rank)
+    is_large = isinstance(size, int) and size * ir.bits_of(specs[0].dtype) // 8 >= TABLE_BYTES_LEAST
+    is_few = isinstance(count, int) and count < LOOKUPS_LEAST
+    if not is_of_rows or not is_large or is_few or mode not in _TAKE_MODES:
+        return None
+    return ops.gather(table, indices, mode=_TAKE_MODES[mode])
 
 
 def takes_over(operator: Operator, specs: Sequence[Any], target: Target | None) -> bool:

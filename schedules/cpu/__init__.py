@@ -1,5 +1,5 @@
 """CPU schedules, for any LLVM target. Importing this package registers them."""
 
-from . import nms, resize, scan, valid_counts
+from . import gather, nms, resize, scan, sparse_dot, valid_counts
 
-__all__ = ["nms", "resize", "scan", "valid_counts"]
+__all__ = ["gather", "nms", "resize", "scan", "sparse_dot", "valid_counts"]

@@ -10,6 +10,7 @@ import tvm
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value, builder, host
+from tvm_vision_ops.ir.memory import CACHE_LINE
 from tvm_vision_ops.ir.value import vector_type
 
 _VERSION = tvm.target.codegen.llvm_version_major()
@@ -52,10 +53,13 @@ define linkonce_odr i64 @tvo_fetch_add(i64* %counter, i64 %step) alwaysinline {{
   %before = atomicrmw add i64* %counter, i64 %step monotonic
   ret i64 %before
 }}
-define linkonce_odr i64 @tvo_line_offset(i8* %pointer) alwaysinline {{
+define linkonce_odr i64 @tvo_address(i8* %pointer) alwaysinline {{
   %address = ptrtoint i8* %pointer to i64
-  %offset = and i64 %address, 63
-  ret i64 %offset
+  ret i64 %address
+}}
+define linkonce_odr i8* @tvo_either(i1 %is_first, i8* %first, i8* %second) alwaysinline {{
+  %chosen = select i1 %is_first, i8* %first, i8* %second
+  ret i8* %chosen
 }}
 define linkonce_odr i32 @tvo_stream_line(<8 x i64>* %pointer, <8 x i64> %line) alwaysinline {{
   store <8 x i64> %line, <8 x i64>* %pointer, align 64, !nontemporal !{{i32 1}}
@@ -75,21 +79,44 @@ def kernel() -> Iterator[None]:
     LLVM is told that a kernel's views alias nothing. The fences keep it from moving their accesses
     past those of the TE stages before and after, which use the same memory under other names.
     """
-    fence = host.tir.Evaluate(host.tir.call_extern("int32", "tvo_compiler_fence"))
     imported = ir.constant(0, "int32").expr, "pragma_import_llvm", host.string(_LIBRARY)
     with ir.block(partial(host.tir.AttrStmt, *imported)):
-        builder.emit(fence)
+        _fence_block()
         yield
-        builder.emit(fence)
+
+
+def _fence_block() -> None:
+    fence = host.tir.Evaluate(host.tir.call_extern("int32", "tvo_compiler_fence"))
+    builder.enclose(lambda body: host.sequence([fence, body, fence]))
+
+
+def either(condition: Value, a: Memory, b: Memory) -> Memory:
+    """For the rest of the block, `a` if `condition` holds, else `b`, which gives the shape."""
+    if condition.static is not None:
+        return a.reshape(*b.shape) if condition.static else b
+    _fence_block()
+    pointers = (array.flatten().address(0) for array in (a, b))
+    chosen = host.tir.call_extern("handle", "tvo_either", ir.let(condition).expr, *pointers)
+    return ir.at(chosen, b.shape, b.dtype, "either")
 
 
 def fetch_add(counter: Memory, step: Value) -> Value:
     return Value(host.tir.call_extern("int64", "tvo_fetch_add", counter.address(0), step.expr))
 
 
+def address(array: Memory) -> Value:
+    """Of a vector's first element."""
+    return ir.let(Value(host.tir.call_extern("int64", "tvo_address", array.address(0))))
+
+
+def prefetch(array: Memory, index: Index) -> None:
+    for_reading, keep_close, as_data = (ir.constant(n, "int32").expr for n in (0, 3, 1))
+    _run("prefetch", array.address(index), for_reading, keep_close, as_data)
+
+
 def line_offset(array: Memory) -> Value:
     """How many bytes into a cache line `array` starts."""
-    return Value(host.tir.call_extern("int64", "tvo_line_offset", array.address(0)))
+    return address(array) & (CACHE_LINE - 1)
 
 
 def stream_line(array: Memory, index: Index, line: Value) -> None:

@@ -104,6 +104,15 @@ class Simd:
         for index, count in self.chunks(0, source.size, lanes):
             self.store(target, index, count, self.load(source, index, count, lanes))
 
+    def add(self, target: Memory, source: Memory) -> None:
+        for index, count in self.chunks(0, source.size):
+            total = self.load(target, index, count) + self.load(source, index, count)
+            self.store(target, index, count, total)
+
+    def panel(self, dtype: str) -> int:
+        """How many sums fit in registers, with room to work."""
+        return 8 * self.lanes * 32 // ir.bits_of(dtype)
+
     def pick(self, array: Memory, start: Index, offsets: Value) -> Value:
         """`array[start + offsets]`, with the offsets taken modulo the two vectors that it reads."""
         lanes, bits = offsets.lanes, ir.bits_of(array.dtype)

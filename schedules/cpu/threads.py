@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Value, host
 
 from . import llvm
+from .simd import Simd
 
 # Waking the pool costs about as much as writing this many elements.
 PARALLEL_ELEMENTS = 1 << 15
@@ -43,20 +44,52 @@ def split(count: Index, team: Value) -> Iterator[Value]:
         yield from ir.loop(count)
 
 
+def ranges(count: Value, team: Value) -> Iterator[tuple[Value, Value]]:
+    """For each of the team: the start and the size of its equal share."""
+    for worker in split(team, team):
+        start = ir.let(count * worker // team)
+        yield start, ir.let(count * (worker + 1) // team - start)
+
+
+def none(simd: Simd, count: Value, flags: Callable[[Value, Index], Value]) -> Value:
+    """Whether no element is flagged. `flags` takes the (index, count) of a vector of them."""
+    is_clear = ir.local(1, "int32")
+    is_clear[0] = 1
+    for start, size in ranges(count, workers_for(count // 4)):
+        found = ir.var(0, "uint32")
+        for index, present in simd.chunks(start, start + size):
+            found.set(found | simd.bits(flags(index, present) & simd.first(present)))
+        with ir.when(found != 0):
+            is_clear[0] = 0
+    return ir.let(is_clear[0] != 0)
+
+
 def claim(count: Index) -> Iterator[Value]:
     """A loop of uneven iterations: each worker takes a few more whenever it runs out."""
     count = ir.let(count)
-    if count.static == 1:
-        with ir.block():
-            yield ir.constant(0)
-        return
     with ir.block():
-        team = workers()
-        step = ir.let(ir.maximum(count // (team * CLAIMS_PER_WORKER), 1))
-        (unclaimed,) = ir.scratch((1, "int64"))
-        unclaimed[0] = team * step
-        for worker in ir.loop(team, parallel=True):
-            start = ir.var(worker * step)
-            with ir.while_(start < count):
-                yield from ir.loop(start, ir.minimum(start + step, count))
-                start.set(llvm.fetch_add(unclaimed, step))
+        if count.static == 1:
+            yield ir.constant(0)
+        else:
+            team = workers()
+            yield from _take(count, team, ir.TRUE, ir.loop(team, parallel=True))
+
+
+def share(count: Value, team: Value, is_claimed: Value) -> Iterator[Value]:
+    """`claim` if `is_claimed`, else `split`. Its body is emitted twice."""
+    with ir.block():
+        yield from _take(count, team, is_claimed, split(team, team))
+
+
+def _take(
+    count: Value, team: Value, is_claimed: Value, members: Iterator[Value]
+) -> Iterator[Value]:
+    claims = ir.maximum(count // (team * CLAIMS_PER_WORKER), 1)
+    step = ir.let(ir.select(is_claimed, claims, ir.ceil_div(count, team)))
+    (unclaimed,) = ir.scratch((1, "int64"))
+    unclaimed[0] = team * step
+    for worker in members:
+        start = ir.var(worker * step)
+        with ir.while_(start < count):
+            yield from ir.loop(start, ir.minimum(start + step, count))
+            start.set(llvm.fetch_add(unclaimed, step))

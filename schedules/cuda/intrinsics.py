@@ -6,6 +6,13 @@ from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Operand, Value, builder
 from tvm_vision_ops.ir.host import Expr, tir
 
+_ATOMIC_TYPES = {
+    "int32": "int",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
+
 
 def call(dtype: str, name: str, *args: Value | Expr) -> Value:
     exprs = (arg.expr if isinstance(arg, Value) else arg for arg in args)
@@ -49,7 +56,7 @@ def address_bits(array: Memory) -> Value:
 
 def _pointer(array: Memory, index: Index, qualifier: str = "") -> Expr:
     """As the type for which CUDA has atomics, which `uint64_t` need not be."""
-    name = {"int32": "int", "uint64": "unsigned long long"}[array.dtype]
+    name = _ATOMIC_TYPES[array.dtype]
     # Declared as a pointer, the cast would be cast back to `void*`.
     return tir.call_extern("uint64", f"({qualifier}{name}*)", array.address(index))
 

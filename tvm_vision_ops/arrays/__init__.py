@@ -9,6 +9,8 @@ from typing import Any
 from .. import ops
 from ..ops.operator import Call
 from .runner import run
+from .sparse import sparse_dot as sparse_dot
+from .tables import gather as gather
 
 
 def _on_arrays(describe: Callable[..., Call]) -> Callable[..., Any]:

@@ -29,7 +29,7 @@ def as_numpy(name: str, array: Any) -> Array:
             return np.asarray(array)
         view = np.from_dlpack(array)
         # TVM 0.19's DLPack is too old to say that an array is writable.
-        return _writable(view) if isinstance(array, host.TensorArray) else view
+        return as_if_contiguous(view) if isinstance(array, host.TensorArray) else view
     except (BufferError, RuntimeError, SystemError, TypeError, ValueError) as error:
         raise TypeError(
             f"{name} must be a numeric array on the CPU, as the first one is: {error}"
@@ -56,11 +56,13 @@ def for_reading(array: Array) -> Array:
         return array
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    return _writable(array)  # TVM refuses read-only arrays, though no kernel writes to its inputs
+    return as_if_contiguous(array)  # TVM refuses read-only arrays, though no kernel writes to them
 
 
-def _writable(array: Array) -> Array:
-    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+def as_if_contiguous(array: Array) -> Array:
+    """An array at the same address that claims to be contiguous and writable."""
+    interface = array.__array_interface__
+    interface |= {"data": (interface["data"][0], False), "strides": None}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 

@@ -43,7 +43,7 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
     if out is None:
         results = [allocate(shape, dtype) for allocate, shape, dtype in allocations]
     else:
-        results = [_destination(out, arrays, allocations)]
+        results = [_destination(operator, out, arrays, allocations)]
     try:
         function(*arrays, *results)
     except Exception:
@@ -100,10 +100,8 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
 
 def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
-    kind: type = type(given[0])
-    library = cuda.library_of(kind)
-    if (device := library.device_of(given[0])) >= 0:
-        return cuda.run(library, device, operator, given, out)
+    if (device := cuda.device_of(given[0])) >= 0:
+        return cuda.run(given[0], device, operator, given, out)
     args = list(given)
     for place, operand in enumerate(operator.operands):
         arg = args[place]
@@ -120,11 +118,15 @@ def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     return interop.like(given[0], results)
 
 
-def _destination(out: Any, inputs: Sequence[Array], allocations: Sequence[Any]) -> Array:
+def _destination(
+    operator: Operator, out: Any, inputs: Sequence[Array], allocations: Sequence[Any]
+) -> Array:
     """Where the kernel writes what belongs in `out`: there, or in a stand-in to be copied."""
     array, (allocate, shape, dtype) = interop.as_numpy("out", out), allocations[0]
     if not (hasattr(out, "__dlpack__") and array.flags.writeable):
         raise ValueError("out must be a writable array")
     check_out(array, [allocation[1:] for allocation in allocations])
     overlaps = any(np.may_share_memory(array, other) for other in inputs)
-    return array if array.flags.carray and not overlaps else allocate(shape, dtype)
+    if array.flags.carray and not overlaps:
+        return array
+    return array.copy() if operator.reads_result else allocate(shape, dtype)

@@ -15,6 +15,7 @@ from .builder import (
 )
 from .memory import Memory, argument, at, local, scratch
 from .value import (
+    FALSE,
     INDEX,
     TRUE,
     Index,
@@ -36,6 +37,7 @@ from .value import (
 )
 
 __all__ = [
+    "FALSE",
     "INDEX",
     "TRUE",
     "Index",

@@ -201,6 +201,6 @@ def loop(
         yield first + Value(counter) * stride
 
 
-def require(condition: Value, message: str) -> None:
-    """Raises ValueError at run time unless `condition` holds. Not for parallel loops."""
-    emit(host.assertion(condition.expr, message))
+def require(condition: Value, message: str, error: type[Exception] = ValueError) -> None:
+    """Raises at run time unless `condition` holds. Not for parallel loops."""
+    emit(host.assertion(condition.expr, error.__name__, message))

@@ -3,8 +3,10 @@
 Statements that open a scope (`let`, `view`, `allocate`) take the rest of that scope as `body`.
 """
 
+import builtins
 import ctypes
 import functools
+import re
 import struct
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -38,6 +40,8 @@ Call = tir.Call if HAS_RELAY else tvm.ir.Call
 VECTOR_BOOL = "uint1" if HAS_RELAY else "bool"
 string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
 _cuda = functools.cache(tvm.cuda)
+CPU, CUDA = 1, 2  # DLPack's device types
+_FFI_INT, _FFI_DEVICE = 1, 6  # type indices in TVM 0.27's calling convention
 
 
 def dtype_of(expr: Expr) -> str:
@@ -75,10 +79,10 @@ def let(variable: Expr, value: Expr, body: Stmt) -> Stmt:
     return sequence([tir.Bind(variable, value), body])
 
 
-def assertion(condition: Expr, message: str) -> Stmt:
+def assertion(condition: Expr, kind: str, message: str) -> Stmt:
     if HAS_RELAY:
-        return tir.AssertStmt(condition, string(f"ValueError: {message}"), tir.Evaluate(0))
-    return tir.AssertStmt(condition, string("ValueError"), [string(message)])
+        return tir.AssertStmt(condition, string(f"{kind}: {message}"), tir.Evaluate(0))
+    return tir.AssertStmt(condition, string(kind), [string(message)])
 
 
 def return_(value: Expr) -> Stmt:
@@ -164,6 +168,35 @@ def using_stream(device: int, stream: int) -> AbstractContextManager[Any]:
     return restore
 
 
+def wait_for_stream(arguments: Buffer, device: Expr) -> Expr:
+    """Until this thread's stream on a CUDA device is idle. `arguments` is room for six int64."""
+    if HAS_RELAY:
+        stream = intrinsic("handle", "tvm_call_packed", "runtime.get_cuda_stream")
+        return tir.Evaluate(tir.call_extern("int32", "TVMSynchronize", CUDA, device, stream))
+    # TIR has no spelling for an argument that is a device, so these are packed word by word.
+    stream = tir.call_extern("int64", "TVMFFIEnvGetStream", CUDA, device)
+    words = _FFI_DEVICE, tir.Cast("int64", device) << 32 | CUDA, _FFI_INT, stream, 0, 0
+    stores = [
+        tir.BufferStore(arguments, tir.const(0, "int64") + w, [i]) for i, w in enumerate(words)
+    ]
+    call = tir.call_packed_lowered("runtime.Device_StreamSync", pointer_to(arguments), 0, 2)
+    return sequence([*stores, tir.Evaluate(call)])
+
+
+def with_tensors(call: Expr) -> Stmt:
+    """An int32 call that takes `tvm_stack_make_array`, which TVM allows only within a packed call.
+
+    So it becomes the argument of one that ignores it: whether that CPU exists.
+    """
+    return tir.Evaluate(tir.call_packed("runtime.GetDeviceAttr", CPU, call, 0))
+
+
+def copy_to_host(tensor: Expr, target: Expr, size: Expr) -> Stmt:
+    if HAS_RELAY:
+        return with_tensors(tir.call_extern("int32", "TVMArrayCopyToBytes", tensor, target, size))
+    return tir.Evaluate(tir.call_packed("runtime.TVMTensorCopyToBytes", tensor, target, size))
+
+
 def call_with_empty_arrays(function: Callable[..., None], *args: Any) -> None:
     """TVM 0.27 refuses the strides that NumPy gives an array without elements."""
 
@@ -219,6 +252,11 @@ def _taking_numpy(function: Callable[..., Any], parameters: Sequence[Any]) -> Ca
             elif isinstance(arg, float):
                 (arg,) = struct.unpack("q", struct.pack("d", arg))
             converted.append(ctypes.c_void_p(arg) if is_address else arg)
-        return function(*converted)
+        try:
+            return function(*converted)
+        except tvm.TVMError as error:  # it has only one type for a kernel's assertions
+            if found := re.search(r"(ValueError|IndexError): (.*)", str(error)):
+                raise getattr(builtins, found[1])(found[2]) from None
+            raise
 
     return call

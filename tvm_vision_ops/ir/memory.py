@@ -14,7 +14,6 @@ from .host import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 CACHE_LINE = 64
-_CPU = 1  # DLPack's device type
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +113,11 @@ def local(size: int, dtype: str) -> Memory:
 
 def from_cpu_pool(size: Value) -> Expr:
     """Straight from TVM's workspace pool, so that the size may depend on the data."""
-    pointer = tir.TVMBackendAllocWorkspace(_CPU, 0, size.astype("uint64").expr, 1, 8)
+    pointer = tir.TVMBackendAllocWorkspace(host.CPU, 0, size.astype("uint64").expr, 1, 8)
     arena = at(pointer, [size], "uint8", "arena")
 
     def then_free(body: Stmt) -> Stmt:
-        release = tir.TVMBackendFreeWorkspace(_CPU, 0, arena.address(0))
+        release = tir.TVMBackendFreeWorkspace(host.CPU, 0, arena.address(0))
         return host.sequence([body, tir.Evaluate(release)])
 
     builder.enclose(then_free)

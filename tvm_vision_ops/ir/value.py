@@ -158,7 +158,7 @@ def constant(number: float, dtype: str = INDEX) -> Value:
         return Value(tir.FloatImm(dtype, float(np.dtype(dtype).type(number))))
 
 
-TRUE = constant(True, "bool")
+TRUE, FALSE = constant(True, "bool"), constant(False, "bool")
 
 
 def as_value(operand: Operand, dtype: str = INDEX) -> Value:

@@ -7,9 +7,11 @@ The functions here carry each operator's public signature and documentation. The
 from .all_class_nms import all_class_nms
 from .classic_nms import non_max_suppression
 from .combined_nms import combined_nms
+from .gather import gather
 from .nms import batched_nms, nms
 from .resize_area import resize_area
 from .scan import cumprod, cumsum
+from .sparse_dot import sparse_dot
 from .valid_counts import get_valid_counts
 
 __all__ = [
@@ -18,8 +20,10 @@ __all__ = [
     "combined_nms",
     "cumprod",
     "cumsum",
+    "gather",
     "get_valid_counts",
     "nms",
     "non_max_suppression",
     "resize_area",
+    "sparse_dot",
 ]

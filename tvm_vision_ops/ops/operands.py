@@ -20,6 +20,7 @@ from ..ir.host import Expr
 
 FLOATS = ("float16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+INDICES = ("int32", "int64")
 NO_LIMIT = 2**63 - 1
 
 Shape = tuple[ir.Index, ...]
@@ -59,6 +60,7 @@ class Tensor:
     layouts: tuple[Layout, ...] = ()
     optional: bool = False
     compiles_per_width: bool = False  # even for arrays, the last extent is a constant
+    may_be_pinned: bool = False  # a GPU may read it from the host's memory
 
     def check(self, spec: Spec) -> None:
         if spec.dtype not in self.dtypes:
@@ -121,8 +123,11 @@ class Limit(Scalar):
         return ir.select(limit < 0, NO_LIMIT, limit) if element.dtype == "uint64" else limit
 
 
+@dataclass(frozen=True)
 class Extent(Scalar):
     """One that sets the result's shape. It may be a formula of symbolic extents, but no tensor."""
+
+    least: int = 1
 
     dtype = "int64"
 
@@ -134,8 +139,8 @@ class Extent(Scalar):
             (number,) = Spec.of([number], self.dtype).shape
         if isinstance(number, ir.Value):
             return number
-        if not 0 < (extent := integer(self.name, number)) < 2**31:
-            raise ValueError(f"{self.name} must be from 1 to 2^31 - 1: {extent}")
+        if not self.least <= (extent := integer(self.name, number)) <= NO_LIMIT:
+            raise ValueError(f"{self.name} must be from {self.least} to 2^63 - 1: {extent}")
         return extent
 
 

@@ -28,6 +28,7 @@ class Operator:
 
     name: ClassVar[str]
     operands: ClassVar[tuple[Tensor | Scalar, ...]]
+    checks_as_it_writes: ClassVar[bool] = False  # on a GPU, so an error leaves a partial result
 
     @classmethod
     @functools.cache
@@ -38,6 +39,11 @@ class Operator:
     @property
     def result_count(self) -> int:
         return 1
+
+    @property
+    def reads_result(self) -> bool:
+        """Whether part of what the result held before the call may stay."""
+        return False
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
         raise NotImplementedError

@@ -16,7 +16,7 @@ from ..ops.all_class_nms import AllClassNms
 from ..ops.operands import SignatureError
 from ..ops.operator import Call
 from . import nodes
-from .lowering import lower, specs_of, target_of
+from .lowering import is_tensor, lower, specs_of, target_of
 
 
 def _by_name(describe: Callable[..., Call], node: Any) -> Call:
@@ -40,6 +40,15 @@ def _resize(node: Any) -> Call | None:
     return graph.area_resize(x, size.ty.values, node.attrs) if size.ty.values else None
 
 
+def _take(node: Any) -> Call | None:
+    operator, args = ops.gather(*node.args)
+    if not is_tensor(args[1]):
+        return None
+    specs = specs_of(operator, args)
+    operator.check(specs)
+    return graph.row_lookup(*args[:2], specs, node.attrs.axis, str(node.attrs.mode))
+
+
 TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
     "relax.cumsum": partial(_scan, ops.cumsum),
     "relax.cumprod": partial(_scan, ops.cumprod),
@@ -47,6 +56,7 @@ TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
     "relax.vision.non_max_suppression": partial(_by_name, ops.non_max_suppression),
     "relax.vision.all_class_non_max_suppression": _all_class,
     "relax.image.resize2d": _resize,
+    "relax.take": _take,
 }
 
 

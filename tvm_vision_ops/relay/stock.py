@@ -14,8 +14,8 @@ from .. import graph, ops
 from ..ir.host import Target
 from ..ops.all_class_nms import AllClassNms
 from ..ops.combined_nms import RegularNms
-from ..ops.operands import SignatureError
-from ..ops.operator import Call, Operator
+from ..ops.operands import SignatureError, Spec
+from ..ops.operator import Call
 from .lowering import Translate, generic, in_dialect, infer_shapes, make_strategy, spec_of
 from .nodes import make_node
 
@@ -51,6 +51,18 @@ def _resize(attrs: Any, inputs: Sequence[Any]) -> Any:
     return graph.area_resize(inputs[0], attrs.size, attrs)
 
 
+def _take(attrs: Any, inputs: Sequence[Any]) -> Any:
+    specs = [tensor if type(tensor) is Spec else spec_of(tensor) for tensor in inputs]
+    call = graph.row_lookup(inputs[0], inputs[1], specs, attrs.axis, str(attrs.mode))
+    return None if int(attrs.batch_dims) else call
+
+
+def _sparse_dense(attrs: Any, inputs: Sequence[Any]) -> Call:
+    dense, *matrix = inputs
+    a, b = (matrix, dense) if attrs.sparse_lhs else (dense, matrix)
+    return ops.sparse_dot(a, b, transpose_b=True)
+
+
 _TRANSLATIONS: dict[str, Translate] = {
     "cumsum": partial(_scan, ops.cumsum),
     "cumprod": partial(_scan, ops.cumprod),
@@ -59,26 +71,31 @@ _TRANSLATIONS: dict[str, Translate] = {
     "vision.all_class_non_max_suppression": _all_class,
     "vision.regular_non_max_suppression": _regular,
     "image.resize2d": _resize,
+    "nn.sparse_dense": _sparse_dense,
+    "take": _take,
 }
 # Relay would fuse these with their neighbours, so first the calls become nodes of this package's.
-_FUSABLE = ("image.resize2d",)
+_FUSABLE = ("image.resize2d", "nn.sparse_dense", "take")
 # Relay's own shape functions for these fail, or overlook that a scan with no axis flattens.
 _WITHOUT_SHAPES = ("cumsum", "cumprod", "vision.regular_non_max_suppression")
 
 
-def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> Operator | None:
-    """The operator that replaces one of Relay's own, unless that is better left to TVM."""
+def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> Call | None:
+    """The call, on types, that replaces one of Relay's own, unless that is better left to TVM."""
     try:
         call = _TRANSLATIONS[name](attrs, [spec_of(tensor) for tensor in types])
     except SignatureError:
         return None
-    return call[0] if call and graph.takes_over(*call, target) else None
+    return call if call and graph.takes_over(*call, target) else None
 
 
 def _rewriting(name: str, stock: Any) -> Any:
     def legalize(attrs: Any, inputs: Sequence[Any], types: Sequence[Any]) -> Any:
-        if _taken_over(name, attrs, types[: len(inputs)], tvm.target.Target.current()):
-            return make_node(_TRANSLATIONS[name](attrs, inputs))
+        if call := _taken_over(name, attrs, types[: len(inputs)], tvm.target.Target.current()):
+            tensors = iter(inputs)
+            return make_node(
+                (call[0], tuple(next(tensors) if type(a) is Spec else a for a in call[1]))
+            )
         return stock and stock(attrs, inputs, types)
 
     return legalize
@@ -86,8 +103,8 @@ def _rewriting(name: str, stock: Any) -> Any:
 
 def _routing(name: str, stock: Any) -> Any:
     def choose(attrs: Any, inputs: Sequence[Any], out_type: Any, target: Target) -> Any:
-        if operator := _taken_over(name, attrs, inputs, target):
-            return make_strategy(_TRANSLATIONS[name], operator.name, target)
+        if call := _taken_over(name, attrs, inputs, target):
+            return make_strategy(_TRANSLATIONS[name], call[0].name, target)
         return stock(attrs, inputs, out_type, target)
 
     return generic(choose, f"tvo.stock.{name}_strategy")

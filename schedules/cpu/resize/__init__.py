@@ -7,12 +7,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from tvm_vision_ops import ir, strategy
-from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ir import Memory
 from tvm_vision_ops.ir.host import Target
 from tvm_vision_ops.ops.pixels import real_type
 from tvm_vision_ops.ops.resize_area import ResizeArea, Resizing
@@ -41,17 +41,11 @@ def schedule(
 
 def _resize(simd: Simd, job: Resizing, dtype: str) -> None:
     plan = (horizontal.Pairs if dtype == "int16" else horizontal.Plan)(simd, job, dtype)
-    for rows, lines in _bands(simd, job):
-        (strip,) = ir.scratch((plan.strip_size + vertical.SPARE, plan.dtype))
-        for line in lines:
+    team = threads.workers_for(job.x.size + job.out.size)
+    for first, count in threads.ranges(Rows.count(job), team):
+        rows, (strip,) = Rows(simd, job), ir.scratch((plan.strip_size + vertical.SPARE, dtype))
+        for line in ir.loop(first, first + count):
             for plane, row, result in rows.of(line):
-                window = job.rows.window(row, real_type(plan.dtype))
+                window = job.rows.window(row, real_type(dtype))
                 vertical.sum_rows(simd, job.x.row(plane), window, strip, plan.bias)
                 plan.sum_columns(strip, window, plane, result)
-
-
-def _bands(simd: Simd, job: Resizing) -> Iterator[tuple[Rows, Iterator[Value]]]:
-    """For each thread: its place for rows, and a loop over its share of them."""
-    count, team = Rows.count(job), threads.workers_for(job.x.size + job.out.size)
-    for worker in threads.split(team, team):
-        yield Rows(simd, job), ir.loop(count * worker // team, count * (worker + 1) // team)

@@ -16,7 +16,7 @@ _SUM_TYPES = {"uint8": "uint16", "uint16": "uint32", "float32": "float32", "floa
 def suits(simd: Simd, job: Resizing) -> Value:
     (_, height, width, depth), dtype = job.resized_shape, job.x.dtype
     if dtype not in _SUM_TYPES or not job.finish.is_plain or job.is_planar != job.to_planar:
-        return ir.constant(False, "bool")
+        return ir.FALSE
     is_half = (job.x.shape[1] == 2 * height) & (job.x.shape[2] == 2 * width)
     is_half &= (job.rows.step == 2) & (job.columns.step == 2)  # aligned corners change these
     has_kernel = sum(ir.select(depth == n, 1, 0) for n in DEPTHS) > 0

@@ -9,6 +9,7 @@ import tvm
 
 from ... import ir, strategy
 from ...ir import builder, host
+from ...ir.device import WAITS
 from ...ir.host import Expr, Stmt, Target, tir
 from ...ops.operator import Operator
 from ..kernels import Signature
@@ -42,9 +43,15 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
     def unless_measuring(node: Stmt) -> Stmt:
         is_launch = node.attr_key == "thread_extent" and node.node.thread_tag == "blockIdx.x"
         is_measuring = host.intrinsic("bool", "isnullptr", pointers[-1])
-        return tir.IfThenElse(tir.Not(is_measuring), node, None) if is_launch else node
+        return (
+            tir.IfThenElse(tir.Not(is_measuring), node, None)
+            if is_launch or node.attr_key == WAITS
+            else node
+        )
 
     def body() -> None:
+        for key, number in (("device_type", host.CUDA), ("device_id", device)):
+            builder.enclose(functools.partial(tir.AttrStmt, 0, key, tir.const(number, "int32")))
         for buffer, pointer in zip(buffers, pointers, strict=False):
             builder.enclose(functools.partial(host.view, buffer, pointer))
         scratch, used = ir.at(pointers[-1], [0], "uint8", "arena"), ir.var(0)

@@ -13,7 +13,7 @@ import tvm
 from ...ir import host
 from .. import interop
 
-_CUDA, _MANAGED = 2, 13  # DLPack's device types
+_CUDA, _PINNED, _MANAGED = 2, 3, 13  # DLPack's device types
 
 
 class Library:
@@ -35,6 +35,11 @@ class Library:
     def adopt(self, array: Any) -> Any:
         """`array` as one of this library's, without a copy."""
         return array if isinstance(array, host.TensorArray) else host.from_dlpack(array)
+
+    def pinned(self, array: Any, device: int) -> Any:
+        """`array` as one of this library's if it is in pinned memory on the host, else None."""
+        is_pinned = isinstance(array, host.TensorArray) and array.__dlpack_device__()[0] == _PINNED
+        return array if is_pinned else None
 
     def is_contiguous(self, array: Any) -> bool:
         return True
@@ -97,6 +102,10 @@ class _Torch(_ArrayLibrary):
     def adopt(self, array: Any) -> Any:
         return array if isinstance(array, self.module.Tensor) else self.module.from_dlpack(array)
 
+    def pinned(self, array: Any, device: int) -> Any:
+        is_on_host = isinstance(array, self.module.Tensor) and not array.is_cuda
+        return array if is_on_host and array.is_pinned() else None
+
     def is_contiguous(self, array: Any) -> bool:
         return bool(array.is_contiguous())
 
@@ -129,6 +138,17 @@ class _CuPy(_ArrayLibrary):
     def adopt(self, array: Any) -> Any:
         return array if isinstance(array, self.module.ndarray) else self.module.from_dlpack(array)
 
+    def pinned(self, array: Any, device: int) -> Any:
+        cuda = self.module.cuda
+        if not isinstance(array, np.ndarray):
+            return None
+        if cuda.runtime.pointerGetAttributes(array.ctypes.data).type != cuda.runtime.memoryTypeHost:
+            return None
+        memory = cuda.UnownedMemory(array.ctypes.data, array.nbytes, array, device)
+        return self.module.ndarray(
+            array.shape, array.dtype, cuda.MemoryPointer(memory, 0), array.strides
+        )
+
     def is_contiguous(self, array: Any) -> bool:
         return bool(array.flags.c_contiguous)
 
@@ -145,8 +165,17 @@ class _CuPy(_ArrayLibrary):
         return self.module.ndarray(shape, dtype)
 
 
+def library_of(array: Any) -> Library:
+    kind: type = type(array)
+    return _library_of(kind)
+
+
+def device_of(array: Any) -> int:
+    return -1 if isinstance(array, np.ndarray) else library_of(array).device_of(array)
+
+
 @functools.cache
-def library_of(kind: type) -> Library:
+def _library_of(kind: type) -> Library:
     for name, array_type, library in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy)):
         module = sys.modules.get(name)
         if module and issubclass(kind, getattr(module, array_type)):

@@ -14,7 +14,7 @@ from ...ops.operator import Operator
 from .. import interop, kernels
 from ..plans import PLAIN, Plans, check_out
 from .kernels import build
-from .libraries import Library
+from .libraries import Library, library_of
 
 # A trimmed result is a view, unless that would hide more rows than this, and more than it shows.
 WASTED_ROWS_MOST = 1 << 17
@@ -30,17 +30,20 @@ class _Plan(NamedTuple):
 _plans: Plans[_Plan] = Plans()
 
 
-def run(library: Library, device: int, operator: Operator, given: Sequence[Any], out: Any) -> Any:
+def run(model: Any, device: int, operator: Operator, given: Sequence[Any], out: Any) -> Any:
+    """The results are the kind of array that `model` is, which is on `device`."""
+    library = library_of(model)
     if switch := library.switch_to(device):
         with switch:
-            return run(library, device, operator, given, out)
+            return run(model, device, operator, given, out)
 
     signature: list[Any] = [operator, library, device]
     args, arrays = list(given), []
     for place, operand in enumerate(operator.operands):
         arg = args[place]
         if isinstance(operand, Tensor) and not (arg is None and operand.optional):
-            arg = _adopt(library, device, operand.name, arg)
+            pinned = library.pinned(arg, device) if operand.may_be_pinned else None
+            arg = _adopt(library, device, operand.name, arg) if pinned is None else pinned
             args[place] = arg = arg if library.is_contiguous(arg) else _copy(library, device, arg)
             signature += tuple(arg.shape), arg.dtype
             arrays.append(arg)
@@ -52,16 +55,16 @@ def run(library: Library, device: int, operator: Operator, given: Sequence[Any],
     plan = _plans.get(key) or _plans.add(key, _make_plan(library, device, operator, args))
 
     if out is not None:
-        _run_into(library, device, plan, arrays, _adopt(library, device, "out", out))
+        _run_into(library, device, operator, plan, arrays, _adopt(library, device, "out", out))
         return out
     results = [library.empty(shape, dtype, device) for shape, dtype in plan.allocations]
     with library.stream(device):
         plan.function(*map(library.address, arrays + results))
     if plan.trims:
-        return library.like(given[0], _trim(library, device, results[0], library.item(results[1])))
+        return library.like(model, _trim(library, device, results[0], library.item(results[1])))
     if len(results) == 2:
-        return library.like(given[0], results[0])
-    return tuple([library.like(given[0], result) for result in results[:-1]])
+        return library.like(model, results[0])
+    return tuple([library.like(model, result) for result in results[:-1]])
 
 
 def _adopt(library: Library, device: int, name: str, array: Any) -> Any:
@@ -127,15 +130,19 @@ def _trim(library: Library, device: int, padded: Any, count: int) -> Any:
     return rows if room - count <= max(count, WASTED_ROWS_MOST) else _copy(library, device, rows)
 
 
-def _run_into(library: Library, device: int, plan: _Plan, inputs: list[Any], out: Any) -> None:
-    """Through a stand-in, if `out` is strided or overlaps an input."""
+def _run_into(
+    library: Library, device: int, operator: Operator, plan: _Plan, inputs: list[Any], out: Any
+) -> None:
+    """Through a stand-in, if `out` is strided, overlaps an input, or might be left half written."""
     *results, scratch = plan.allocations
     check_out(out, results)
     shape, dtype = results[0]
     start, end = _extent(library, out)
     overlaps = any(a < end and start < b for a, b in (_extent(library, x) for x in inputs))
-    is_direct = library.is_contiguous(out) and not overlaps
+    is_direct = library.is_contiguous(out) and not (overlaps or operator.checks_as_it_writes)
     result = out if is_direct else library.empty(shape, dtype, device)
+    if operator.reads_result and not is_direct:
+        library.copy(out, result)
     arrays = [*inputs, result, library.empty(*scratch, device)]
     with library.stream(device):
         plan.function(*map(library.address, arrays))

@@ -1,0 +1,83 @@
+"""sparse_dot. The matrix is checked first, so the kernels trust it.
+
+Work is cut by non-zeros and rows together. Where the cuts fall depends on the shapes alone, so sums
+are grouped in the same way at any thread count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvm_vision_ops import ir, strategy
+from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.memory import CACHE_LINE
+from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Csr, Product, SparseDot
+
+from .. import llvm, threads
+from ..simd import Simd
+from ..transpose import transpose
+from . import gathering, scattering
+
+# X is copied, to start on a cache line, if each row is read this many times.
+READS_TO_ALIGN = 8
+
+
+@strategy.register(SparseDot, "llvm")
+def schedule(
+    operator: SparseDot, target: Target, args: Sequence[Any], results: Sequence[Memory]
+) -> None:
+    simd = Simd(target)
+    with llvm.kernel():
+        product = Product(operator, args, results[0])
+        _check(simd, product.matrix)
+        with ir.when(product.out.size > 0):
+            x, out = _by_rows(simd, product), product.out.reshape(product.length, product.width)
+            flips = (product.width > 1) & operator.flips_result
+            out = _scratch_if(flips, out)
+            (scattering if operator.scatters else gathering).multiply(simd, product.matrix, x, out)
+            for _ in ir.cases([(flips, None)]):
+                transpose(simd, product.out, out)
+
+
+def _check(simd: Simd, matrix: Csr) -> None:
+    def falls(start: Value, count: ir.Index) -> Value:
+        before, after = (simd.load(matrix.indptr, start + n, count) for n in (0, 1))
+        return after < before
+
+    def strays(start: Value, count: ir.Index) -> Value:
+        columns = simd.load(matrix.indices, start, count)
+        last = ir.minimum(matrix.columns - 1, 2 ** (ir.bits_of(columns.dtype) - 1) - 1)
+        return (columns < 0) | (columns > last.astype(columns.dtype))
+
+    ir.require(matrix.has_sound_ends() & threads.none(simd, matrix.rows, falls), BAD_INDPTR)
+    ir.require(threads.none(simd, matrix.bound(matrix.rows), strays), BAD_COLUMN)
+
+
+def _by_rows(simd: Simd, product: Product) -> Memory:
+    """X with contiguous rows."""
+    operator, given = product.operator, product.x.reshape(product.inner, product.width)
+    if product.is_vector:
+        return given
+    row_bytes = product.width * (ir.bits_of(given.dtype) // 8)
+    is_reread = product.matrix.data.size >= READS_TO_ALIGN * product.inner
+    straddles = (row_bytes % (CACHE_LINE // 2) == 0) & (llvm.line_offset(given.flatten()) != 0)
+    aligns = is_reread & straddles & (not operator.scatters)
+    is_copied = ir.let(product.width > 1 if operator.flips_dense else aligns)
+    x = _scratch_if(is_copied, given)
+    for _ in ir.cases([(is_copied, None)]):
+        if operator.flips_dense:
+            transpose(simd, x, product.x)
+        else:
+            for start, count in threads.ranges(x.size, threads.workers_for(x.size)):
+                simd.copy(x.flatten().part(start), given.flatten().part(start, count))
+    return x
+
+
+def _scratch_if(condition: Value, array: Memory) -> Memory:
+    """Scratch like `array` if `condition` holds, else `array` itself."""
+    if condition.static == 0:
+        return array
+    (room,) = ir.scratch((ir.select(condition, array.size, 0), array.dtype))
+    return llvm.either(condition, room, array)

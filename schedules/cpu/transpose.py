@@ -1,0 +1,38 @@
+"""Matrix transposition, in square tiles that are shuffled in registers."""
+
+from __future__ import annotations
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Memory, Value
+
+from . import threads
+from .simd import Simd
+
+BLOCK = 64  # rows and columns that a thread takes at a time
+
+
+def transpose(simd: Simd, target: Memory, source: Memory) -> None:
+    rows, columns = source.shape
+    across = ir.let(ir.ceil_div(columns, BLOCK))
+    sides = simd.lanes * 32 // ir.bits_of(source.dtype), 4, 1
+    choices = [(ir.minimum(rows, columns) >= side, side) for side in dict.fromkeys(sides)]
+    for block in threads.split(ir.ceil_div(rows, BLOCK) * across, threads.workers_for(source.size)):
+        top, left = ir.let(block // across * BLOCK), ir.let(block % across * BLOCK)
+        for side in ir.cases(choices):
+            for i in ir.loop(top, ir.minimum(top + BLOCK, rows), side):
+                for j in ir.loop(left, ir.minimum(left + BLOCK, columns), side):
+                    # A tile at the edge moves back, and writes some elements a second time.
+                    row, column = ir.minimum(i, rows - side), ir.minimum(j, columns - side)
+                    tile = [ir.let(source.load((row + n, column), side)) for n in range(side)]
+                    for n, vector in enumerate(transposed(tile)):
+                        target[column + n, row] = vector
+
+
+def transposed(vectors: list[Value]) -> list[Value]:
+    """Each round interleaves the first half of the vectors with the second."""
+    side, half = len(vectors), len(vectors) // 2
+    orders = [[n + lane + side * k for lane in range(half) for k in (0, 1)] for n in (0, half)]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [ir.let(ir.shuffle(pair, order)) for pair in pairs for order in orders]
+    return vectors

@@ -1,0 +1,66 @@
+"""`gather` on tables that must stay where they are: strided, mapped from a file, or pinned."""
+
+from __future__ import annotations
+
+import functools
+import mmap
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..ops.gather import Gather
+from . import cuda, interop
+from .interop import Array
+from .runner import run
+
+
+@functools.wraps(ops.gather)
+def gather(table: Any, indices: Any, *, out: Any = None, **options: Any) -> Any:
+    operator, args = ops.gather(table, indices, **options)
+    assert isinstance(operator, Gather)
+    keeps_skipped = out is not None and operator.mode == "skip"
+    is_plain = type(table) is np.ndarray and table.base is None and table.flags.carray
+    if is_plain and type(indices) is np.ndarray and not keeps_skipped:
+        return run(operator, args, out)
+
+    def at_home(home: str) -> Any:
+        return Gather.shared(operator.mode, operator.sort, operator.out_dtype, home, keeps_skipped)
+
+    if cuda.device_of(table) >= 0:
+        return run(at_home("memory"), args, out)
+    if (device := cuda.device_of(indices)) >= 0:
+        return cuda.run(indices, device, at_home("host"), args, out)
+    array = interop.as_numpy("table", table)
+    is_mapped = _is_mapped(array)
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+        args = _strided(array, indices, is_mapped)
+    else:
+        args = array, *args[1:]
+    result = run(at_home("file" if is_mapped else "memory"), args, out)
+    return interop.like(table, result) if out is None else out
+
+
+def _is_mapped(array: Any) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(getattr(array, "obj", array), mmap.mmap)
+
+
+def _strided(table: Array, indices: Any, is_mapped: bool) -> tuple[Any, ...]:
+    """Arguments that describe `table` by its strides, unless its rows have no single one."""
+    size, axes = table.itemsize, [a for a in zip(table.shape, table.strides, strict=True)][1:]
+    axes = [(extent, stride) for extent, stride in axes if extent > 1] or [(1, size)]
+    is_even = all(
+        outer[1] == n * stride for outer, (n, stride) in zip(axes, axes[1:], strict=False)
+    )
+    if is_even and table.flags.aligned and table.dtype.isnative:
+        step = axes[-1][1] // size
+        strides = table.strides[0] // size, None if step == 1 else step
+        return interop.as_if_contiguous(table), indices, *strides
+    if is_mapped:
+        raise ValueError(
+            "table is mapped from a file, so it is not copied: it must be aligned, in native byte "
+            "order, and have one stride within a row"
+        )
+    return table, indices, None, None

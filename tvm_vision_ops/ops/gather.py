@@ -1,0 +1,143 @@
+"""gather: rows of a table, by index."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import ir
+from ..ir import Index, Memory, Value
+from .operands import FLOATS, INDICES, INTEGERS, Limit, Shape, SignatureError, Tensor, dtype_name
+from .operator import Call, Operator, Requirement
+
+MODES = "raise", "clip", "wrap", "skip"
+BAD_ROW = "gather: indices has a row that is out of range"
+DTYPES = (*FLOATS, *INTEGERS, "bool")
+
+
+class Stride(Limit):
+    """In elements, of either sign."""
+
+    def constant(self, number: Any) -> int:
+        return int(number)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Operator):
+    mode: str
+    sort: bool | None  # None leaves it to the schedule
+    out_dtype: str | None
+    # Only the array function knows the rest.
+    home: str = "memory"  # or "file" for a mapped one, or "host" for a GPU's pinned table
+    keeps_skipped: bool = False
+
+    name = "gather"
+    operands = (
+        Tensor("table", DTYPES, may_be_pinned=True),
+        Tensor("indices", INDICES),
+        Stride("row stride", optional=True),
+        Stride("element stride", optional=True),
+    )
+
+    def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
+        lookup = Lookup(self, args, results[0])
+        for i in ir.loop(lookup.count * lookup.is_checked):
+            lookup.require(lookup.is_stray(lookup.indices[i]) == ir.FALSE)
+        for i in ir.loop(lookup.count):
+            for source in lookup.sources(lookup.indices[i]):
+                for j in ir.loop(lookup.width):
+                    lookup.out[i, j] = 0 if source is None else source[j]
+
+    @property
+    def reads_result(self) -> bool:
+        return self.keeps_skipped
+
+    def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
+        table = args[0]
+        if not table.shape:
+            raise SignatureError("table must have at least one axis")
+        # C leaves it open what an integer makes of a float that is out of its range.
+        if self.out_dtype and table.dtype in FLOATS and self.out_dtype not in FLOATS:
+            raise SignatureError(f"out_dtype must be a float, as the table is: {self.out_dtype}")
+        return iter(())
+
+    def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
+        return ((*args[1].shape, *args[0].shape[1:]),)
+
+    def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
+        return (self.out_dtype or args[0].dtype,)
+
+
+class Lookup:
+    """One call, with the indices flattened, and each row of the table and of the result."""
+
+    def __init__(self, operator: Gather, args: Sequence[Any], out: Memory) -> None:
+        table, indices, row_stride, stride = args
+        self.operator, self.mode = operator, operator.mode
+        self.rows, self.count = ir.let(table.shape[0]), ir.let(indices.size)
+        self.width = ir.let(math.prod(table.shape[1:]))
+        self.indices: Memory = indices.reshape(self.count)
+        self.table: Memory = replace(
+            table, shape=(self.width,), stride=1 if stride is None else stride
+        )
+        self.pitch = self.width if row_stride is None else row_stride
+        self.out = out.reshape(self.count, self.width)
+        self.row_bytes = self.width * (ir.bits_of(self.table.dtype) // 8)
+        self.is_checked = self.mode in ("raise", "skip")
+        if not self.is_checked:
+            self.require((self.count == 0) | (self.rows > 0))
+
+    def is_stray(self, index: Value) -> Value:
+        """In a mode that `is_checked`. For scalars and vectors."""
+        index = ir.let(index.astype(ir.INDEX))
+        return (
+            index >= self.rows
+            if self.mode == "skip"
+            else (index >= self.rows) | (index < -self.rows)
+        )
+
+    def require(self, holds: Value) -> None:
+        ir.require(holds, BAD_ROW, IndexError)
+
+    def resolve(self, index: Value) -> Value:
+        """The row that an index stands for. It stays negative if it is to be skipped."""
+        index = ir.let(index.astype(ir.INDEX))
+        if self.mode == "clip":
+            return ir.let(ir.clamp(index, 0, self.rows - 1))
+        if self.mode == "wrap":
+            rest = ir.var(index)
+            with ir.when((index < -self.rows) | (index >= self.rows)):
+                rest.set(index % self.rows)
+            index = ir.let(rest)
+        return index if self.mode == "skip" else ir.let(index + (self.rows & index >> 63))
+
+    def row(self, row: Index) -> Memory:
+        return replace(self.table, offset=ir.let(self.pitch * row))
+
+    def sources(self, index: Value) -> Iterator[Memory | None]:
+        """Runs the body with the row to copy, with None to write zeros, or not at all."""
+        row = self.resolve(index)
+        choices = [(row >= 0 if self.mode == "skip" else ir.TRUE, True)]
+        for is_read in ir.cases(choices + [(ir.TRUE, False)] * (not self.operator.keeps_skipped)):
+            yield self.row(row) if is_read else None
+
+
+def gather(
+    table: Any, indices: Any, *, mode: str = "raise", sort: Any = "auto", out_dtype: Any = None
+) -> Call:
+    """The rows `table[indices]`, for indices of any shape, converted to `out_dtype`.
+
+    An index that is out of range raises IndexError in the modes `"raise"`, where negative ones
+    count from the end, and `"skip"`, where they give zeros or leave their row of `out` alone.
+    `"clip"` and `"wrap"` are NumPy's. `sort` says whether to read the rows in the table's order.
+    It never changes the result.
+    """
+    if mode not in MODES:
+        raise ValueError(f"mode must be {' or '.join(MODES)}: {mode!r}")
+    if sort not in ("auto", True, False):
+        raise ValueError(f"sort must be auto or True or False: {sort!r}")
+    dtype = None if out_dtype is None else dtype_name("out_dtype", out_dtype, FLOATS + INTEGERS)
+    operator = Gather.shared(mode, None if sort == "auto" else bool(sort), dtype)
+    return operator, (table, indices, None, None)
