@@ -42,6 +42,7 @@ gpu-check:
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
+	$(RELAX)/python -m benchmarks.mapped
 	$(RELAX)/python -m benchmarks.overheads
 
 .venv/relax/ready: pyproject.toml requirements/develop.txt requirements/lint.txt

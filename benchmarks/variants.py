@@ -2,7 +2,7 @@
 
 import functools
 
-from tvm_vision_ops_schedules.cpu.sparse_dot import gathering
+from tvm_vision_ops_schedules.cpu.sparse_dot import chunks
 
 import tvm_vision_ops as tvo
 
@@ -13,7 +13,7 @@ class StaticByNonZeros:
     """Each thread takes an equal share at once."""
 
     def sparse_dot(self, a, b, transpose_a, transpose_b):
-        gathering.CLAIMED_CHUNKS_LEAST = 2**62
+        chunks.CLAIMED_CHUNKS_LEAST = 2**62
         is_gathering = hasattr(b, "indptr") == transpose_b and not transpose_a
         return Arrays().sparse_dot(a, b, transpose_a, transpose_b) if is_gathering else None
 
@@ -22,7 +22,7 @@ class StaticByRows(StaticByNonZeros):
     """As one of TVM's parallel loops shares them out."""
 
     def __init__(self):
-        gathering.ROW_COST = 2**24
+        chunks.ROW_COST = 2**24
 
 
 class Sorted:

@@ -17,7 +17,7 @@ from tvm_vision_ops.ir.memory import CACHE_LINE
 from tvm_vision_ops.ops.gather import Gather, Lookup
 
 from . import llvm, pages, sort, threads
-from .simd import Simd
+from .simd import CACHED_BYTES_MOST, Simd
 from .spans import Span, spans
 
 LINES_AHEAD, ROWS_AHEAD_LEAST = 64, 4
@@ -42,7 +42,7 @@ def schedule(
         with ir.when(lookup.out.size > 0):
             is_cold = pages.are_cold(lookup) if operator.home == "file" else ir.FALSE
             sorts = is_cold if operator.sort is None else ir.constant(operator.sort, "bool")
-            team = threads.workers_for(lookup.count * (lookup.row_bytes // 8 + 8))
+            team = threads.workers_for(lookup.count * (lookup.row_bytes // 16 + 1))
             for start, count in threads.ranges(lookup.count, team):
                 walks = [(sorts, partial(_in_table_order, is_cold)), (ir.TRUE, _as_given)]
                 for walk in ir.cases(walks):
@@ -80,11 +80,13 @@ def _in_table_order(is_cold: Value, simd: Simd, lookup: Lookup, start: Value, co
 def _copy(simd: Simd, lookup: Lookup, order: Order, begin: Value, end: Value) -> None:
     size = ir.bits_of(lookup.table.dtype) // 8
     most = SPAN_BYTES // size if isinstance(lookup.table.stride, int) else 1
+    is_far = ir.let(lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST)
 
     def steps(distance: Index, prefetch: Callable[[Memory], None]) -> Iterator[tuple[Any, Memory]]:
-        for step in ir.loop(begin, end):
-            later = order(ir.minimum(step + distance, end - 1))
-            prefetch(lookup.row(lookup.indices[later]))  # a stray address does no harm
+        for step in llvm.rolled(begin, end):
+            with ir.when(is_far):
+                later = order(ir.minimum(step + distance, end - 1))
+                prefetch(lookup.row(lookup.indices[later]))  # a stray address does no harm
             place = order(step)
             for source in lookup.sources(lookup.indices[place]):
                 yield source, lookup.out.row(place)
@@ -93,7 +95,7 @@ def _copy(simd: Simd, lookup: Lookup, order: Order, begin: Value, end: Value) ->
         zeros = [ir.constant(0, target.dtype).broadcast(span.lanes)] * len(span.starts)
         span.store(target, zeros if source is None else span.load(source))
 
-    for span in spans(lookup.width, most):
+    for span in spans(lookup.width, most, exact=CACHE_LINE // size):
         for source, target in steps(
             LINES_AHEAD // -(-span.most * size // CACHE_LINE), span.prefetch
         ):

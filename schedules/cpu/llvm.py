@@ -65,6 +65,10 @@ define linkonce_odr i32 @tvo_stream_line(<8 x i64>* %pointer, <8 x i64> %line) a
   store <8 x i64> %line, <8 x i64>* %pointer, align 64, !nontemporal !{{i32 1}}
   ret i32 0
 }}
+define linkonce_odr i32 @tvo_nothing() alwaysinline {{
+  call void asm sideeffect "", ""()
+  ret i32 0
+}}
 define linkonce_odr i32 @tvo_compiler_fence() alwaysinline {{
   fence syncscope("singlethread") seq_cst
   ret i32 0
@@ -98,6 +102,17 @@ def either(condition: Value, a: Memory, b: Memory) -> Memory:
     pointers = (array.flatten().address(0) for array in (a, b))
     chosen = host.tir.call_extern("handle", "tvo_either", ir.let(condition).expr, *pointers)
     return ir.at(chosen, b.shape, b.dtype, "either")
+
+
+def stay_rolled() -> None:
+    """Keeps LLVM from unrolling this loop. Unrolled, a short one would mispredict several times."""
+    builder.emit(host.tir.Evaluate(host.tir.call_extern("int32", "tvo_nothing")))
+
+
+def rolled(start: Index, stop: Index | None = None, step: Index = 1) -> Iterator[Value]:
+    for index in ir.loop(start, stop, step):
+        stay_rolled()
+        yield index
 
 
 def fetch_add(counter: Memory, step: Value) -> Value:

@@ -12,6 +12,7 @@ from tvm_vision_ops.ir.memory import CACHE_LINE
 
 from . import llvm
 
+CACHED_BYTES_MOST = 1 << 20  # that a core reads at random without asking ahead
 STREAMED_BYTES_LEAST = 24 << 20
 
 Combine = Callable[[Value, Value], Value]
@@ -31,14 +32,14 @@ class Simd:
 
     def ids(self, start: Index = 0) -> Value:
         """The int32 vector start, start + 1, ..."""
-        return _lane_ids(self.lanes) + ir.as_value(start).astype("int32")
+        return lane_ids(self.lanes) + ir.as_value(start).astype("int32")
 
     def first(self, count: Index, lanes: int | None = None) -> Value:
         """A mask of the first `count` lanes."""
         lanes = lanes or self.lanes
         if isinstance(count, int) and count >= lanes:
             return ir.TRUE
-        return _lane_ids(lanes) < ir.let(ir.minimum(ir.as_value(count), lanes).astype("int32"))
+        return lane_ids(lanes) < ir.let(ir.minimum(ir.as_value(count), lanes).astype("int32"))
 
     def chunks(
         self, start: Index, stop: Index, lanes: int | None = None
@@ -65,7 +66,7 @@ class Simd:
                 vector.set(llvm.masked_load(array, index, inside))
             else:
                 vector.set(
-                    array[ir.let(ir.select(inside, _lane_ids(lanes), 0)) + ir.as_value(index)]
+                    array[ir.let(ir.select(inside, lane_ids(lanes), 0)) + ir.as_value(index)]
                 )
         return vector
 
@@ -127,6 +128,13 @@ class Simd:
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""
         return Value(host.intrinsic(self.mask_dtype, "reinterpret", mask.expr)).astype("uint32")
+
+    def any(self, count: Value, flags: Callable[[Value, Index], Value], start: Index = 0) -> Value:
+        """Whether any element is flagged. `flags` takes the (index, count) of a vector of them."""
+        found = ir.var(0, "uint32")
+        for index, present in self.chunks(start, start + count):
+            found.set(found | self.bits(flags(index, present) & self.first(present)))
+        return found != 0
 
     def append(self, end: ir.Variable, mask: Value, *columns: tuple[Memory, Value]) -> None:
         """Writes each vector's lanes under `mask` at `end` of its array, and advances `end`.
@@ -192,5 +200,5 @@ def set_lanes(bits: Value) -> Iterator[Value]:
         left.set(left & (left - 1))
 
 
-def _lane_ids(lanes: int) -> Value:
+def lane_ids(lanes: int) -> Value:
     return ir.let(Value(host.tir.Ramp(0, 1, lanes)))

@@ -19,7 +19,7 @@ class Span:
 
     @property
     def lanes(self) -> int:
-        return self.most if self.most <= 2 or self.width.static == self.most else self.most // 2
+        return self.most if self.width.static == self.most else self.most // 2
 
     @property
     def starts(self) -> list[Index]:
@@ -42,8 +42,13 @@ class Span:
             llvm.prefetch(row, self.width - 1)
 
 
-def spans(width: Value, most: int, least: int = 1) -> Iterator[Span]:
-    """Runs the body for the size of vector that suits `width`, from `least` to `most`."""
-    sizes = [1 << bits for bits in range(least.bit_length() - 1, most.bit_length())]
-    for size in ir.cases([(width <= size, size) for size in sizes]):
-        yield Span(width, size)
+def spans(width: Value, most: int, least: int = 1, exact: int = 2) -> Iterator[Span]:
+    """Runs the body for the size that suits `width`, a power of two from `least` to `most`.
+
+    Up to `exact`, a width that is a power of two has a body of its own, with one vector.
+    """
+    choices = []
+    for size in (1 << bits for bits in range(least.bit_length() - 1, most.bit_length())):
+        choices += [(width == size, Span(ir.constant(size), size))] * (size <= max(exact, 2))
+        choices += [((width <= size) & (width > size // 2), Span(width, size))] * (size > 2)
+    return ir.cases(choices)

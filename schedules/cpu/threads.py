@@ -52,14 +52,11 @@ def ranges(count: Value, team: Value) -> Iterator[tuple[Value, Value]]:
 
 
 def none(simd: Simd, count: Value, flags: Callable[[Value, Index], Value]) -> Value:
-    """Whether no element is flagged. `flags` takes the (index, count) of a vector of them."""
+    """The opposite of `Simd.any`, on all threads."""
     is_clear = ir.local(1, "int32")
     is_clear[0] = 1
     for start, size in ranges(count, workers_for(count // 4)):
-        found = ir.var(0, "uint32")
-        for index, present in simd.chunks(start, start + size):
-            found.set(found | simd.bits(flags(index, present) & simd.first(present)))
-        with ir.when(found != 0):
+        with ir.when(simd.any(size, flags, start)):
             is_clear[0] = 0
     return ir.let(is_clear[0] != 0)
 

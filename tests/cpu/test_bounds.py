@@ -59,6 +59,21 @@ def test_a_resize_keeps_within_its_arrays(rng):
                     assert_same(tvo.resize_area(x, size, out_layout=layout, out=out), expected)
 
 
+def test_lookups_keep_within_their_arrays(rng):
+    def product(data, indices, indptr, x, **options):
+        return tvo.sparse_dot((data, indices, indptr), x, shape=(41, 41), **options)
+
+    for per_row in (1, 7, 45):
+        indices = rng.permutation(np.arange(41 * per_row, dtype="int32") % 41)
+        matrix = rng.random(len(indices), dtype=f32), indices, np.arange(42) * per_row
+        for width in (1, 3, 16, 41, 130):
+            x = rng.random((41, width), dtype=f32)
+            check(product, *matrix, x)
+            check(product, *matrix, x, transpose_a=True)
+            check(product, *matrix, x.T.copy(), transpose_b=True)
+            check(tvo.gather, x, indices, sort=per_row == 7)
+
+
 def test_a_scan_writes_no_further_than_out(rng):
     for shape in ((3, 17), (1203, 5)):
         x = rng.integers(9, size=shape)

@@ -15,6 +15,7 @@ def ones(*shape, dtype="float32"):
 
 BOXES, SCORES, DATA = ones(5, 4), ones(5), ones(2, 5, 6)
 CLASSIC = DATA, ones(2, dtype="int32"), ones(2, 5, dtype="int32")
+CSR = ones(5), ones(5, dtype="int32"), np.int32([0, 2, 5])
 BAD_SIZES = [(0, 2), (2, -1), (10**6, 10**6), (2**70, 1), (2.5, 2), 2, (2, 2, 2), (ones(1), 2)]
 BAD_RESIZE_OPTIONS = [
     ("layout", "NWHC"),
@@ -51,6 +52,16 @@ MISTAKES = [
     ("resize_area", (ones(5, 5, dtype="int64"), (2, 2)), {}, "x"),
     *(("resize_area", (DATA, (2, 2)), {name: bad}, name) for name, bad in BAD_RESIZE_OPTIONS),
     ("resize_area", (DATA, (2, 2)), {"mode": "adaptive", "align_corners": True}, "align_corners"),
+    ("sparse_dot", (BOXES, BOXES), {}, "CSR"),
+    ("sparse_dot", (CSR, DATA), {}, "dense"),
+    ("sparse_dot", ((ones(4), *CSR[1:]), BOXES), {}, "indices"),
+    ("sparse_dot", (CSR, BOXES), {"transpose_a": True}, "shape"),
+    ("sparse_dot", (CSR, BOXES), {"shape": (9, 5)}, "shape"),
+    ("sparse_dot", (CSR, BOXES), {"shape": (2, 6)}, "disagree"),
+    ("gather", (BOXES, SCORES), {}, "indices"),
+    ("gather", (BOXES, CSR[1]), {"mode": "nan"}, "mode"),
+    ("gather", (BOXES, CSR[1]), {"sort": "yes"}, "sort"),
+    ("gather", (BOXES, CSR[1]), {"out_dtype": "int32"}, "out_dtype"),
     ("get_valid_counts", (BOXES,), {}, "data"),
     ("get_valid_counts", (DATA,), {"score_index": 6}, "score_index"),
     ("get_valid_counts", (DATA,), {"score_index": -1}, "score_index"),

@@ -35,7 +35,15 @@ GRAPHS = {
         HEAD,
     ),
 }
+GRAPHS["gather"] = (
+    lambda *x: stock_ops().take(*x, axis=0, mode="clip"),
+    [((2**17, 8), F32), ((300,), I32)],
+)
 if host.HAS_RELAY:
+    GRAPHS["sparse_dot"] = (
+        lambda x, *triple: stock_ops().nn.sparse_dense(x, triple),
+        [((2, 3), F32), ((4,), F32), ((4,), I32), ((3,), I32)],
+    )
     GRAPHS["regular_non_max_suppression"] = (
         lambda *x: stock_ops().vision.regular_non_max_suppression(*x, 5, 5, 8, 0.5, 0.1),
         HEAD,
@@ -97,6 +105,16 @@ def test_what_has_no_kernel_here_goes_to_stock(lowered):
     with tvo.enable():
         count, _, indices = run_module(module, "llvm")(np.int32([[[1, 0], [1, 5]]]))
     assert count == 1 and indices.tolist() == [[1, -1]] and not lowered
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "axis"), [((99, 8), 300, 0), ((2**17, 8), 9, 0), ((8, 2**17), 300, 1)]
+)
+def test_other_takes_stay_with_stock(shape, count, axis, lowered):
+    types = [(shape, F32), ((count,), I32)]
+    with tvo.enable():
+        run = run_module(graph_module(lambda *x: stock_ops().take(*x, axis), types), "llvm")
+    assert (run(*(np.ones(*t) for t in types))[0] == 1).all() and not lowered
 
 
 def test_an_exported_library_needs_only_tvms_runtime(tmp_path):

@@ -79,6 +79,11 @@ def test_an_ssd_head_equals_stock(rng):
     )
 
 
+def test_a_block_sparse_matrix_stays_with_stock():
+    args = np.ones((2, 4), f32), (np.ones((1, 2, 2), f32), np.int32([1]), np.int32([0, 0, 1]))
+    assert STATIC_ENABLED.sparse_dense(*args).tolist() == [[0, 0, 2, 2]] * 2
+
+
 def test_a_resize_prints_and_parses():
     options = {"out_layout": "NCHW", "mean": (1, 2, 3), "std": 0.5}
     types = [((None, None, None, 3), "uint8")]

@@ -62,6 +62,10 @@ def every_kind_of_kernel():
     soft = {"soft_nms_sigma": 0.5, "return_indices": False}
     yield [data, counts, tvo.te.non_max_suppression(data, counts, None, **soft)]
     yield [boxes, scores, *tvo.te.combined_nms(boxes, scores, 9, 9, 0.5, 0.1)]
+    table, rows = te.placeholder((500, 24)), te.placeholder((900,), "int32")
+    yield [table, rows, tvo.te.gather(table, rows, sort=True)]
+    triple = te.placeholder((900,)), rows, te.placeholder((501,), "int64")
+    yield [table, *triple, tvo.te.sparse_dot(triple, table)]
     image = te.placeholder((70, 500, 3), "uint8")
     yield [image, tvo.te.resize_area(image, (30, 99), out_layout="CHW", mean=1)]
 

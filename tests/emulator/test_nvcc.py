@@ -20,6 +20,10 @@ def classic(**options):
     )
 
 
+def csr(tensor):
+    return tensor(_), tensor(_, dtype="int32"), tensor(_, dtype="int64")
+
+
 CALLS = {
     "cumsum": lambda tensor: tvo.te.cumsum(tensor(_, _, _), 1),
     "cumsum of all": lambda tensor: tvo.te.cumsum(tensor(_), exclusive=True, reverse=True),
@@ -35,6 +39,9 @@ CALLS = {
     ),
     "classic": classic(return_indices=False, top_k=99),
     "soft": classic(soft_nms_sigma=0.5),
+    "gather": lambda tensor: tvo.te.gather(tensor(_, _), tensor(_, dtype="int64"), sort=True),
+    "sparse_dot": lambda tensor: tvo.te.sparse_dot(tensor(_, _), csr(tensor), transpose_b=True),
+    "scatter": lambda tensor: tvo.te.sparse_dot(tensor(_, _), csr(tensor), shape=(999, 999)),
     "resize_area": lambda tensor: tvo.te.resize_area(tensor(_, _, _, _), (99, 999)),
     "frames": lambda tensor: tvo.te.resize_area(
         tensor(_, _, _, 3), (99, 999), mode="adaptive", out_layout="NCHW", mean=(1, 2, 3)
@@ -44,7 +51,7 @@ KERNELS = [(name, dtype) for name in CALLS for dtype in ("float32", "float64")]
 KERNELS += [(name, "float16") for name in ("cumsum", "get_valid_counts", "classic")]
 KERNELS += [("cumsum", "int64"), ("cumsum of all", "bool"), ("cumprod", "int8")]
 KERNELS += [("resize_area", dtype) for dtype in ("uint8", "uint16", "int32", "float16")]
-KERNELS += [("frames", "uint8")]
+KERNELS += [("frames", "uint8"), ("gather", "uint8"), ("gather", "float16")]
 
 
 @pytest.mark.parametrize(("name", "precision"), KERNELS)

@@ -32,6 +32,12 @@ def exercise():
         call(tvo.combined_nms, boxes, scores.reshape(2, n, 3), 20, 50, 0.5, 0.1)
         call(tvo.get_valid_counts, data, 0.5)
         call(tvo.non_max_suppression, data, counts, indices, 30, soft_nms_sigma=0.5)
+        rows = rng.integers(n, size=3 * n)
+        triple = np.ones(3 * n, "float32"), rows, np.minimum(np.arange(n + 1) ** 2, 3 * n)
+        triple = tuple(tvm.runtime.tensor(array, tvm.cuda(0)) for array in triple)
+        for flag in (False, True):
+            call(tvo.gather, data[0], rows, sort=flag)
+            call(tvo.sparse_dot, triple, data[0], transpose_a=flag, shape=(n, n))
         for dtype in ("uint8", "float32"):
             for size in ((2, 1), (3, n // 3 + 1)):
                 call(tvo.resize_area, np.ones((2, 9, n, 3), dtype), size)

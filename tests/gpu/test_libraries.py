@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
+import cupyx.scipy.sparse
 import inputs
 import numpy as np
 import pytest
@@ -106,3 +107,30 @@ def test_the_adaptive_resize_equals_torchs():
     for size in ((100, 77), (300, 400), (1, 1)):
         resized = tvo.resize_area(x, size, layout="NCHW", mode="adaptive")
         torch.testing.assert_close(resized, torch.nn.functional.interpolate(x, size, mode="area"))
+
+
+def test_their_sparse_matrices(rng):
+    dense, x = f32(rng.integers(4, size=(70, 90)) // 3), f32(rng.integers(9, size=(90, 5)))
+    matrix = torch.from_numpy(dense).cuda().to_sparse_csr()
+    assert_same(tvo.sparse_dot(matrix, torch.from_numpy(x).cuda()).cpu().numpy(), dense @ x)
+    assert_same(tvo.sparse_dot(matrix.cpu(), torch.from_numpy(x)).numpy(), dense @ x)
+    matrix = cupyx.scipy.sparse.csr_matrix(cupy.asarray(dense))
+    assert_same(tvo.sparse_dot(matrix, cupy.asarray(x)).get(), dense @ x)
+
+
+def test_an_error_is_read_after_the_callers_stream():
+    table, indices = torch.ones(9, 4, device="cuda"), torch.zeros(99, dtype=int, device="cuda")
+    tvo.gather(table, indices)
+    with torch.cuda.stream(torch.cuda.Stream()), pytest.raises(IndexError):
+        torch.cuda._sleep(A_WHILE)
+        tvo.gather(table, indices.fill_(9))
+
+
+def test_a_table_in_pinned_memory(rng):
+    table, indices = cupyx.empty_pinned((5000, 6), f32), rng.integers(5000, size=50_000)
+    table[...] = rng.random(table.shape)
+    assert_same(tvo.gather(table, cupy.asarray(indices)).get(), table[indices])
+    result = tvo.gather(torch.tensor(table).pin_memory(), torch.from_numpy(indices).cuda())
+    assert_same(result.cpu().numpy(), table[indices])
+    with pytest.raises(TypeError, match="table"):
+        tvo.gather(torch.tensor(table), torch.from_numpy(indices).cuda())

@@ -127,6 +127,6 @@ def _destination(
         raise ValueError("out must be a writable array")
     check_out(array, [allocation[1:] for allocation in allocations])
     overlaps = any(np.may_share_memory(array, other) for other in inputs)
-    if array.flags.carray and not overlaps:
+    if array.flags.carray and not (overlaps or operator.checks_as_it_writes(shape, on_gpu=False)):
         return array
     return array.copy() if operator.reads_result else allocate(shape, dtype)

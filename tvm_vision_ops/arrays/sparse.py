@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+import numpy as np
+
 from .. import ops
 from .runner import run
 
 
 def _unpack(name: str, matrix: Any) -> tuple[tuple[Any, Any, Any], tuple[int, ...], bool] | None:
     """For a sparse matrix: the triple and shape of a CSR one, and whether that is its transpose."""
+    if type(matrix) is np.ndarray:
+        return None
     if layout := getattr(matrix, "format", None):
         parts = (matrix.data, matrix.indices, matrix.indptr) if layout in ("csr", "csc") else None
     elif (layout := str(getattr(matrix, "layout", "")).removeprefix("torch.")) == "sparse_csr":

@@ -16,13 +16,20 @@ from .runner import run
 
 
 @functools.wraps(ops.gather)
-def gather(table: Any, indices: Any, *, out: Any = None, **options: Any) -> Any:
-    operator, args = ops.gather(table, indices, **options)
-    assert isinstance(operator, Gather)
-    keeps_skipped = out is not None and operator.mode == "skip"
-    is_plain = type(table) is np.ndarray and table.base is None and table.flags.carray
-    if is_plain and type(indices) is np.ndarray and not keeps_skipped:
-        return run(operator, args, out)
+def gather(
+    table: Any,
+    indices: Any,
+    *,
+    mode: str = "raise",
+    sort: Any = "auto",
+    out_dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    operator, args = _operator(mode, sort, out_dtype), (table, indices, None, None)
+    keeps_skipped = mode == "skip" and out is not None
+    if type(table) is type(indices) is np.ndarray and table.flags.carray and not keeps_skipped:
+        if table.base is None or not _is_mapped(table):
+            return run(operator, args, out)
 
     def at_home(home: str) -> Any:
         return Gather.shared(operator.mode, operator.sort, operator.out_dtype, home, keeps_skipped)
@@ -39,6 +46,11 @@ def gather(table: Any, indices: Any, *, out: Any = None, **options: Any) -> Any:
         args = array, *args[1:]
     result = run(at_home("file" if is_mapped else "memory"), args, out)
     return interop.like(table, result) if out is None else out
+
+
+@functools.cache
+def _operator(mode: str, sort: Any, out_dtype: Any) -> Any:
+    return ops.gather(None, None, mode=mode, sort=sort, out_dtype=out_dtype)[0]
 
 
 def _is_mapped(array: Any) -> bool:

@@ -217,6 +217,15 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     return Value(tir.Select(*(x.broadcast(lanes).expr for x in (condition, a, b))))
 
 
+def is_false(condition: Value) -> Value:
+    """Only for conditions on integers: see the note on `~`."""
+    return (
+        Value(tir.Not(condition.expr))
+        if condition.static is None
+        else constant(not condition.static, "bool")
+    )
+
+
 def shuffle(vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
     """The given lanes of the vectors laid end to end."""
     return Value(tir.Shuffle([v.expr for v in vectors], [tir.IntImm("int32", i) for i in lanes]))

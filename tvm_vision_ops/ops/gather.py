@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import ir
 from ..ir import Index, Memory, Value
+from ..ir.host import tir
 from .operands import FLOATS, INDICES, INTEGERS, Limit, Shape, SignatureError, Tensor, dtype_name
 from .operator import Call, Operator, Requirement
 
@@ -44,7 +45,7 @@ class Gather(Operator):
     def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
         lookup = Lookup(self, args, results[0])
         for i in ir.loop(lookup.count * lookup.is_checked):
-            lookup.require(lookup.is_stray(lookup.indices[i]) == ir.FALSE)
+            lookup.require(ir.is_false(lookup.is_stray(lookup.indices[i])))
         for i in ir.loop(lookup.count):
             for source in lookup.sources(lookup.indices[i]):
                 for j in ir.loop(lookup.width):
@@ -77,6 +78,7 @@ class Lookup:
         table, indices, row_stride, stride = args
         self.operator, self.mode = operator, operator.mode
         self.rows, self.count = ir.let(table.shape[0]), ir.let(indices.size)
+        self.least = ir.let(-self.rows)  # as a formula, TVM would add it to an index, and overflow
         self.width = ir.let(math.prod(table.shape[1:]))
         self.indices: Memory = indices.reshape(self.count)
         self.table: Memory = replace(
@@ -95,23 +97,25 @@ class Lookup:
         return (
             index >= self.rows
             if self.mode == "skip"
-            else (index >= self.rows) | (index < -self.rows)
+            else (index >= self.rows) | (index < self.least)
         )
 
     def require(self, holds: Value) -> None:
         ir.require(holds, BAD_ROW, IndexError)
 
     def resolve(self, index: Value) -> Value:
-        """The row that an index stands for. It stays negative if it is to be skipped."""
+        """The row that an index stands for. It is -1 if it is to be skipped."""
         index = ir.let(index.astype(ir.INDEX))
         if self.mode == "clip":
             return ir.let(ir.clamp(index, 0, self.rows - 1))
         if self.mode == "wrap":
             rest = ir.var(index)
-            with ir.when((index < -self.rows) | (index >= self.rows)):
-                rest.set(index % self.rows)
+            with ir.when((index < self.least) | (index >= self.rows)):
+                rest.set(Value(tir.truncmod(index.expr, ir.maximum(self.rows, 1).expr)))
             index = ir.let(rest)
-        return index if self.mode == "skip" else ir.let(index + (self.rows & index >> 63))
+        if self.mode == "skip":
+            return ir.let(ir.maximum(index, -1))
+        return ir.let(index + (self.rows & index >> 63))
 
     def row(self, row: Index) -> Memory:
         return replace(self.table, offset=ir.let(self.pitch * row))

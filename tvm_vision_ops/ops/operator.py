@@ -28,7 +28,6 @@ class Operator:
 
     name: ClassVar[str]
     operands: ClassVar[tuple[Tensor | Scalar, ...]]
-    checks_as_it_writes: ClassVar[bool] = False  # on a GPU, so an error leaves a partial result
 
     @classmethod
     @functools.cache
@@ -43,6 +42,10 @@ class Operator:
     @property
     def reads_result(self) -> bool:
         """Whether part of what the result held before the call may stay."""
+        return False
+
+    def checks_as_it_writes(self, shape: Sequence[int], *, on_gpu: bool) -> bool:
+        """Whether bad input may be found only after part of a result of `shape` is written."""
         return False
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:

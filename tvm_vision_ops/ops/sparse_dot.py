@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .. import ir
 from ..ir import Index, Memory, Value
-from .operands import INDICES, Extent, Shape, Tensor
+from .operands import INDICES, NO_LIMIT, Extent, Shape, Tensor
 from .operator import Call, Operator, Requirement
 
 REALS = "float32", "float64"
@@ -35,7 +35,9 @@ class SparseDot(Operator):
         Extent("shape[0]", optional=True, least=0),
         Extent("shape[1]", optional=True, least=0),
     )
-    checks_as_it_writes = True
+
+    def checks_as_it_writes(self, shape: Sequence[int], *, on_gpu: bool) -> bool:
+        return on_gpu or len(shape) == 1 or 1 in shape
 
     def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
         product = Product(self, args, results[0])
@@ -47,7 +49,7 @@ class SparseDot(Operator):
         for row in ir.loop(matrix.rows):
             for entry in ir.loop(matrix.bound(row), matrix.bound(row + 1)):
                 column = matrix.column(entry)
-                ir.require((column >= 0) & (column < matrix.columns), BAD_COLUMN)
+                ir.require(ir.is_false(matrix.is_stray(column)), BAD_COLUMN)
                 source, target = (row, column) if self.scatters else (column, row)
                 for j in ir.loop(product.width):
                     factor = x[(j, source) if self.flips_dense else (source, j)].astype(out.dtype)
@@ -104,6 +106,11 @@ class Csr:
 
     def column(self, entry: Index) -> Value:
         return ir.let(self.indices[entry].astype(ir.INDEX))
+
+    def is_stray(self, column: Value) -> Value:
+        """For scalars and vectors."""
+        unsigned, most = f"u{column.dtype}", min(1 << ir.bits_of(column.dtype) - 1, NO_LIMIT)
+        return column.view(unsigned) >= ir.let(ir.minimum(self.columns, most).astype(unsigned))
 
     def has_sound_ends(self) -> Value:
         last = self.bound(self.rows)
@@ -165,12 +172,12 @@ def sparse_dot(
         or len(matrix) != 3
     ):
         raise TypeError("just one of a and b must be a CSR matrix, or its (data, indices, indptr)")
-    flags = (
-        (transpose_a, transpose_b, False) if is_left else (not transpose_b, not transpose_a, True)
-    )
+    if is_left:
+        flags = bool(transpose_a), bool(transpose_b), False
+    else:
+        flags = not transpose_b, not transpose_a, True
     if shape is None and flags[0]:
         raise ValueError("shape is needed, since the result has the CSR matrix's number of columns")
     if shape is not None and not (hasattr(shape, "__len__") and len(shape) == 2):
         raise TypeError(f"shape must be a pair (rows, columns): {shape!r}")
-    rows, columns = (None, None) if shape is None else shape
-    return SparseDot.shared(*map(bool, flags)), (dense, *matrix, rows, columns)
+    return SparseDot.shared(*flags), (dense, *matrix, *((None, None) if shape is None else shape))

@@ -1,4 +1,4 @@
-"""sparse_dot. The matrix is checked first, so the kernels trust it.
+"""sparse_dot. The matrix is checked first, so the kernels for matrices trust it.
 
 Work is cut by non-zeros and rows together. Where the cuts fall depends on the shapes alone, so sums
 are grouped in the same way at any thread count.
@@ -7,6 +7,7 @@ are grouped in the same way at any thread count.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tvm_vision_ops import ir, strategy
@@ -18,7 +19,8 @@ from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Csr, Product, 
 from .. import llvm, threads
 from ..simd import Simd
 from ..transpose import transpose
-from . import gathering, scattering
+from . import gathering, scattering, vectors
+from .chunks import share_out
 
 # X is copied, to start on a cache line, if each row is read this many times.
 READS_TO_ALIGN = 8
@@ -31,28 +33,44 @@ def schedule(
     simd = Simd(target)
     with llvm.kernel():
         product = Product(operator, args, results[0])
-        _check(simd, product.matrix)
+        matrix, has_strays = product.matrix, ir.local(1, "int32")
+        ir.require(_has_sound_rows(simd, matrix), BAD_INDPTR)
+        is_vector = (product.width == 1) & (not operator.scatters)
+        with ir.when(ir.is_false(is_vector)):
+            ir.require(_has_sound_columns(simd, matrix), BAD_COLUMN)
+        has_strays[0] = 0
         with ir.when(product.out.size > 0):
             x, out = _by_rows(simd, product), product.out.reshape(product.length, product.width)
             flips = (product.width > 1) & operator.flips_result
             out = _scratch_if(flips, out)
-            (scattering if operator.scatters else gathering).multiply(simd, product.matrix, x, out)
+            if operator.scatters:
+                scattering.multiply(simd, matrix, x, out)
+            else:
+                kernels = [
+                    (is_vector, partial(vectors.multiply, x=x.flatten(), has_strays=has_strays)),
+                    (ir.TRUE, partial(gathering.multiply, x=x)),
+                ]
+                for chunk in share_out(simd, matrix, out):
+                    for kernel in ir.cases(kernels):
+                        kernel(simd, chunk)
             for _ in ir.cases([(flips, None)]):
                 transpose(simd, product.out, out)
+        ir.require(has_strays[0] == 0, BAD_COLUMN)
 
 
-def _check(simd: Simd, matrix: Csr) -> None:
+def _has_sound_rows(simd: Simd, matrix: Csr) -> Value:
     def falls(start: Value, count: ir.Index) -> Value:
         before, after = (simd.load(matrix.indptr, start + n, count) for n in (0, 1))
         return after < before
 
-    def strays(start: Value, count: ir.Index) -> Value:
-        columns = simd.load(matrix.indices, start, count)
-        last = ir.minimum(matrix.columns - 1, 2 ** (ir.bits_of(columns.dtype) - 1) - 1)
-        return (columns < 0) | (columns > last.astype(columns.dtype))
+    return matrix.has_sound_ends() & threads.none(simd, matrix.rows, falls)
 
-    ir.require(matrix.has_sound_ends() & threads.none(simd, matrix.rows, falls), BAD_INDPTR)
-    ir.require(threads.none(simd, matrix.bound(matrix.rows), strays), BAD_COLUMN)
+
+def _has_sound_columns(simd: Simd, matrix: Csr) -> Value:
+    def strays(start: Value, count: ir.Index) -> Value:
+        return matrix.is_stray(simd.load(matrix.indices, start, count))
+
+    return threads.none(simd, matrix.bound(matrix.rows), strays)
 
 
 def _by_rows(simd: Simd, product: Product) -> Memory:

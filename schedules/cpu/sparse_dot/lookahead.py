@@ -9,11 +9,10 @@ from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ir.memory import CACHE_LINE
 from tvm_vision_ops.ops.sparse_dot import Csr
 
-from ..simd import Simd
+from ..simd import CACHED_BYTES_MOST, Simd
 from ..spans import Span
 
-CACHED_BYTES_MOST = 1 << 20
-LINES_AHEAD, ENTRIES_AHEAD_LEAST = 48, 8
+LINES_AHEAD, ENTRIES_AHEAD_LEAST = 96, 8
 
 
 def panels(simd: Simd, width: Value, dtype: str) -> Iterator[tuple[Value, Value]]:

@@ -48,7 +48,7 @@ def multiply(simd: Simd, matrix: Csr, x: Memory, out: Memory) -> None:
             for row in ir.loop(length):
                 simd.fill(sums.row(row).part(first, stop - first), 0)
         for left, columns in panels(simd, ir.let(stop - first), out.dtype):
-            for span in spans(columns, simd.panel(out.dtype)):
+            for span in spans(columns, simd.panel(out.dtype), exact=simd.lanes):
                 _scatter(matrix, (begin, end), x, sums, ir.let(first + left), span)
 
     with ir.when(copies > 1):
@@ -64,7 +64,7 @@ def _scatter(
     for row in ir.loop(begin.row, ir.minimum(end.row + 1, matrix.rows)):
         vectors = [ir.let(vector.astype(dtype)) for vector in span.load(x.row(row).part(left))]
         start = ir.maximum(matrix.bound(row), begin.entry)
-        for entry in ir.loop(start, ir.minimum(matrix.bound(row + 1), end.entry)):
+        for entry in llvm.rolled(start, ir.minimum(matrix.bound(row + 1), end.entry)):
             if span.most > 1:
                 lookahead.fetch(entry)
             factor = ir.let(matrix.data[entry].astype(dtype))

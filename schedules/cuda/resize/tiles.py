@@ -19,7 +19,8 @@ from ..intrinsics import address_bits
 from . import loads
 from .loads import WORD
 
-THREADS, RESIDENT = 128, 4
+THREADS = 128
+RESIDENT = {32: 4, 64: 3}  # blocks on a processor, by the bits of their sums
 ROWS = 4  # of the result, that a thread sums at once
 SUM_BYTES = 32  # that it holds for each of them
 BLOCKS_WANTED = 4096  # bands grow, to share the set-up, while there are more than this
@@ -60,7 +61,7 @@ class Tiling:
         steps = planes * across * ir.ceil_div(height, ROWS) // BLOCKS_WANTED
         band = ir.let(ir.clamp(steps * ROWS, ROWS, BAND_MOST))
         down, taps = ir.let(ir.ceil_div(height, band)), ir.let(self.job.rows.taps_most)
-        with launch(planes * down * across, THREADS, RESIDENT) as block:
+        with launch(planes * down * across, THREADS, RESIDENT[ir.bits_of(self.dtype)]) as block:
             rest = ir.let(block.index // across)
             left, top = ir.let(block.index % across * tile_width), ir.let(rest % down * band)
             size = ir.let(ir.minimum(height - top, band)), ir.minimum(width - left, tile_width)

@@ -49,14 +49,14 @@ class Slices:
         rows, entries = ir.let(last.row - first.row), ir.let(last.entry - first.entry)
         is_inside = (first.entry >= 0) & (last.entry <= matrix.data.size)
         fits = (rows >= 0) & (entries >= 0) & (rows <= self.work) & (entries <= self.work - rows)
-        falls, strays = ir.var(ir.select(is_inside & fits, ir.FALSE, ir.TRUE)), ir.var(ir.FALSE)
+        falls, strays = ir.var(ir.is_false(is_inside & fits)), ir.var(ir.FALSE)
         data, indices = block.shared(WORK, dtype), block.shared(WORK, matrix.indices.dtype)
         indptr = block.shared(WORK + 1, "int32")
         with ir.when(is_inside & fits):
             for place in block.across(entries):
                 column = matrix.column(first.entry + place)
                 data[place], indices[place] = matrix.data[first.entry + place], column
-                strays.set(strays | (column < 0) | (column >= matrix.columns))
+                strays.set(strays | matrix.is_stray(column))
             for place in block.across(rows):
                 start, end = (matrix.bound(first.row + place + n) for n in (0, 1))
                 falls.set(falls | (end < start) | (end < first.entry) | (end > last.entry))
@@ -65,6 +65,6 @@ class Slices:
                 indptr[0] = 0
         errors.report(falls, BAD_INDPTR)
         errors.report(strays, BAD_COLUMN)
-        with ir.when(ir.select(block.any(falls | strays), ir.FALSE, ir.TRUE)):
+        with ir.when(ir.is_false(block.any(falls | strays))):
             own = Csr(data, indices, indptr.reshape(rows + 1), matrix.columns)
             yield Slice(own, first, ir.let(entries.astype("int32")))

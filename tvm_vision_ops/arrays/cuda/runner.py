@@ -69,7 +69,7 @@ def run(model: Any, device: int, operator: Operator, given: Sequence[Any], out: 
 
 def _adopt(library: Library, device: int, name: str, array: Any) -> Any:
     if library.device_of(array) != device:
-        raise TypeError(f"{name} must be an array on CUDA device {device}, as the first one is")
+        raise TypeError(f"{name} must be an array on CUDA device {device}, as the others are")
     return library.adopt(array)
 
 
@@ -139,7 +139,9 @@ def _run_into(
     shape, dtype = results[0]
     start, end = _extent(library, out)
     overlaps = any(a < end and start < b for a, b in (_extent(library, x) for x in inputs))
-    is_direct = library.is_contiguous(out) and not (overlaps or operator.checks_as_it_writes)
+    is_direct = library.is_contiguous(out) and not (
+        overlaps or operator.checks_as_it_writes(shape, on_gpu=True)
+    )
     result = out if is_direct else library.empty(shape, dtype, device)
     if operator.reads_result and not is_direct:
         library.copy(out, result)

@@ -1,0 +1,63 @@
+"""Equal stretches of rows plus non-zeros, for S @ X.
+
+A chunk finishes the rows that end in it, and carries its share of the next one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.ir import Memory, Value
+from tvm_vision_ops.ops.sparse_dot import Csr, Cut
+
+from .. import llvm, threads
+from ..simd import Simd
+
+ROW_COST = 2  # in non-zeros
+CHUNK_WORK, CHUNK_WORK_LEAST = 1 << 13, 1 << 9  # for a vector, and for the widest X
+CLAIMED_CHUNKS_LEAST = 32  # with fewer, each thread takes an equal share at once
+LONG_ROW_LEAST = 32  # entries, that repay a mispredicted branch at the end of their row
+
+
+class Chunk(NamedTuple):
+    matrix: Csr
+    begin: Cut
+    end: Cut
+    out: Memory
+    carry: Memory
+
+    @property
+    def has_short_rows(self) -> Value:
+        return self.end.entry - self.begin.entry < (self.end.row - self.begin.row) * LONG_ROW_LEAST
+
+    def rows(self) -> Iterator[tuple[Value, Value, Memory]]:
+        """A loop over (first entry, end, where the sums go). The last row is the carry."""
+        start = ir.var(self.begin.entry)
+        for row in llvm.rolled(self.begin.row, self.end.row + 1):
+            is_carry = ir.let(row == self.end.row)
+            bound = self.matrix.bound(ir.minimum(row + 1, self.end.row))
+            stop = ir.let(ir.select(is_carry, self.end.entry, bound))
+            yield ir.let(start), stop, llvm.either(is_carry, self.carry, self.out.row(row))
+            start.set(stop)
+
+
+def share_out(simd: Simd, matrix: Csr, out: Memory) -> Iterator[Chunk]:
+    """A loop that the threads share. The carries are added, in order, after it."""
+    width, entries = out.shape[1], matrix.bound(matrix.rows)
+    work = ir.let(entries + matrix.rows * ROW_COST)
+    size = ir.let(ir.maximum(CHUNK_WORK // ir.ceil_div(width, simd.lanes), CHUNK_WORK_LEAST))
+    count = ir.let(ir.ceil_div(entries + matrix.rows, size))
+    count = ir.let(ir.select(count > 1, count + count % 2, count))  # even, for two threads
+    team = threads.workers_for(count * CHUNK_WORK * 2)
+    step = ir.let(ir.ceil_div(work, count))
+    carries, carried_rows = ir.scratch((count * width, out.dtype), (count, ir.INDEX))
+    carries = carries.reshape(count, width)
+    for number in threads.share(count, team, count >= CLAIMED_CHUNKS_LEAST):
+        begin, end = (matrix.cut(ir.let((number + n) * step), ROW_COST) for n in (0, 1))
+        carried_rows[number] = end.row
+        yield Chunk(matrix, begin, end, out, carries.row(number))
+    for number in ir.loop(count):
+        with ir.when((row := ir.let(carried_rows[number])) < matrix.rows):
+            simd.add(out.row(row), carries.row(number))
