@@ -13,12 +13,12 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST := -m pytest --quiet --dist worksteal
 
-.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay gpu-check bench
+.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks gpu-check bench
 
 demo: .venv/$(TVM)/ready
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
 
-test: lint test-relax test-relay test-emulated-relax test-emulated-relay
+test: lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks
 
 lint: .venv/relax/ready
 	$(RELAX)/ruff check
@@ -30,6 +30,9 @@ test-relax test-relay: test-%: .venv/%/ready
 
 test-emulated-relax test-emulated-relay: test-emulated-%: .venv/%/ready
 	.venv/$*/bin/python $(PYTEST) --numprocesses auto --device emulator
+
+test-frameworks: .venv/frameworks/ready
+	.venv/frameworks/bin/python $(PYTEST) tests/frameworks/*.py
 
 # Uses no network, so $(PYTHON) must have requirements/gpu.txt already.
 gpu-check: export PYTHONPATH := $(CURDIR)/build/installed$(if $(PYTHONPATH),:$(PYTHONPATH))
@@ -54,6 +57,11 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(PYTHON) -m venv $(@D)
 	$(RELAY)/pip install --quiet --requirement requirements/relay.txt --requirement requirements/develop.txt
 	$(RELAY)/pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv/frameworks/ready: pyproject.toml requirements/develop.txt requirements/frameworks.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable . --requirement requirements/develop.txt --requirement requirements/frameworks.txt
 	touch $@
 
 .venv/peers/ready: requirements/peers.txt

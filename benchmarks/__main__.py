@@ -52,7 +52,9 @@ def measure(contender, suite, answers, options):
     python = ROOT / ".venv" / environment / "bin" / "python"
     command = [python, "-m", "benchmarks.worker", f"benchmarks.{cls}", suite, answers, options.only]
     threads = dict.fromkeys(("TVM_NUM_THREADS", "OMP_NUM_THREADS"), str(options.threads))
-    env = os.environ | threads
+    env = os.environ | threads | {"OPENBLAS_NUM_THREADS": str(options.threads)}
+    if "hessian" in suite:  # so that OpenBLAS picks its best kernels
+        env = {k: v for k, v in env.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{contender} failed with status {done.returncode}:\n{done.stderr}")

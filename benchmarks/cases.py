@@ -111,6 +111,35 @@ def _gather_case(table_bytes, row_bytes, count):
     return Case(f"gather {count} rows of {row_bytes} B from {size}", "gather", make)
 
 
+def _hessian_case(rows, width):
+    def make(rng):
+        return (rng.standard_normal((rows, width), dtype="float32"),)
+
+    return Case(f"hessian {rows}x{width}", "hessian", make)
+
+
+def _conv_case(images, side, channels, taps=3, stride=1, groups=1, layout="NCHW"):
+    def make(rng):
+        shape = [{"N": images, "C": channels}.get(axis, side) for axis in layout]
+        x = np.maximum(rng.standard_normal(shape, dtype="float32"), 0)
+        return x, taps, {"stride": stride, "padding": taps // 2, "groups": groups, "layout": layout}
+
+    options = f", stride {stride}" * (stride > 1) + f", {groups} groups" * (groups > 1)
+    name = f"conv2d_hessian {taps}x{taps} of {images}x{side}x{side}x{channels} {layout}{options}"
+    return Case(name, "conv2d_hessian", make)
+
+
+_DENSE = [
+    _hessian_case(*s)
+    for s in ((65536, 64), (16384, 256), (4096, 768), (6000, 900), (2048, 2048), (2048, 4096))
+]
+_CONVOLUTIONS = [
+    _conv_case(8, 56, 64),
+    _conv_case(8, 56, 64, layout="NHWC"),
+    _conv_case(8, 28, 128),
+    _conv_case(16, 14, 256),
+    _conv_case(32, 7, 512),
+]
 _SKEWED = [
     *_sparse_cases("power-law", 200_000, 200_000, 16, (1, 8, 64, 256)),
     *_sparse_cases("heavy-first", 50_000, 50_000, 20, (1, 32, 128)),
@@ -263,6 +292,24 @@ SUITES = {
         "scipy",
     ),
     "gather": Suite(_LOOKUPS, "numpy", mean_goal=2, least_goal=1.3),
+    "hessian": Suite(_DENSE, "numpy", mean_goal=1.2),
+    "conv-hessian": Suite(_CONVOLUTIONS, "numpy", least_goal=2.5),
+    "hessian-awkward": Suite(
+        [
+            _hessian_case(128, 768),
+            _hessian_case(100_000, 10),
+            _conv_case(1, 7, 512),
+            _conv_case(8, 112, 16),
+            _conv_case(8, 224, 3, taps=7, stride=2),
+            _conv_case(8, 56, 64, stride=2),
+            _conv_case(8, 28, 256, taps=1),
+            _conv_case(8, 28, 32, taps=5),
+            _conv_case(8, 28, 128, groups=32),
+            _conv_case(8, 56, 96, groups=96),
+        ],
+        "numpy",
+        least_goal=1,
+    ),
     "gather-small": Suite(
         [
             _gather_case(64 << 10, 64, 16),
@@ -329,4 +376,5 @@ GPU_SUITES = {
     ),
     "sparse": Suite(_SKEWED, "cpu", least_goal=1.5),
     "gather": Suite(_LOOKUPS[::2], "cpu"),
+    "hessian": Suite([*_DENSE[::2], *_CONVOLUTIONS[::2]], "cpu"),
 }

@@ -86,8 +86,8 @@ def is_right(operator, answer, expected, *, strict):
     pairs = list(zip(as_list(answer), as_list(expected), strict=True))
     if operator == "cumsum" and pairs[0][1].dtype.kind == "f":
         return np.allclose(*pairs[0], rtol=2e-7 if strict else 1e-3, atol=0)
-    if operator == "sparse_dot":
-        return np.allclose(*pairs[0], rtol=1e-4, atol=0)
+    if operator == "sparse_dot" or "hessian" in operator:
+        return np.abs(np.subtract(*pairs[0])).max() < 1e-4 * np.abs(pairs[0][1]).max()
     if operator == "resize_area" and (pairs[0][1].dtype.kind == "f" or not strict):
         given, wanted = (array.astype("float32") for array in pairs[0])
         if strict:

@@ -4,9 +4,12 @@ import torch
 from torch.nn.functional import interpolate
 from torchvision import ops
 
+from . import in_torch
+
 
 class Torch:
     nms, batched_nms = staticmethod(ops.nms), staticmethod(ops.batched_nms)
+    hessian, conv2d_hessian = staticmethod(in_torch.hessian), staticmethod(in_torch.conv2d_hessian)
 
     def cumsum(self, x, axis):
         return x.cumsum(axis, dtype=x.dtype)

@@ -150,6 +150,8 @@ def _split(operator, args):
     """A case's arguments, as this package's positional ones and keywords."""
     if operator == "resize_area":
         return args[:2], {"layout": args[2]}
+    if operator == "conv2d_hessian":
+        return args[:2], args[2]
     if operator == "sparse_dot":
         return args[:2], {"transpose_a": args[2], "transpose_b": args[3]}
     return args, {"dtype": args[0].dtype} if operator == "cumsum" else {}

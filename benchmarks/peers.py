@@ -10,6 +10,8 @@ import os
 
 import numpy as np
 
+from . import in_torch
+
 
 def threads():
     return int(os.environ["TVM_NUM_THREADS"])
@@ -133,6 +135,12 @@ class Torch:
         a, b = a.t() if transpose_a else a, b.t() if transpose_b else b
         return lambda: a @ b, lambda result: result.numpy()
 
+    def hessian(self, x):
+        return self._call(in_torch.hessian, x), lambda matrix: matrix.numpy()
+
+    def conv2d_hessian(self, x, taps, options):
+        return self._call(in_torch.conv2d_hessian, x, taps, options), lambda matrix: matrix.numpy()
+
     def gather(self, table, indices):
         return self._call(self.torch.index_select, table, 0, indices), lambda rows: rows.numpy()
 
@@ -247,6 +255,23 @@ class SciPy:
 
 
 class NumPy:
+    def hessian(self, x):
+        """BLAS's SYRK. Scaling the result is not timed."""
+        return lambda: x.T @ x, lambda product: product * (2 / len(x))
+
+    def conv2d_hessian(self, x, taps, options):
+        stride, pad, groups, layout = options.values()
+
+        def run():
+            images = x if layout == "NHWC" else x.transpose(0, 2, 3, 1)
+            padded = np.pad(images, [(0, 0), (pad, pad), (pad, pad), (0, 0)])
+            windows = np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), axis=(1, 2))
+            parts = np.split(windows[:, ::stride, ::stride], groups, axis=3)
+            unfolded = (part.reshape(-1, np.prod(part.shape[3:])) for part in parts)
+            return [(rows.T @ rows, len(rows)) for rows in unfolded]
+
+        return run, lambda pairs: np.squeeze([product * (2 / rows) for product, rows in pairs])
+
     def gather(self, table, indices):
         return lambda: table.take(indices, axis=0), lambda result: result
 

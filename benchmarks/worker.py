@@ -35,7 +35,7 @@ def is_right(case, arguments, answer, path):
     if not path.exists():
         np.savez(path, *arrays)
     with np.load(path) as expected:
-        if case.operator == "sparse_dot":
+        if case.operator == "sparse_dot" or "hessian" in case.operator:
             return np.abs(arrays[0] - expected["arr_0"]).max() < 1e-4 * np.abs(arrays[0]).max()
         if case.operator == "resize_area":  # within a level, or TensorFlow's drift
             dtype, error = arguments[0].dtype, arrays[0].astype("float64") - expected["arr_0"]

@@ -71,8 +71,8 @@ def evaluate(extent, sizes):
         return int(extent)
     if isinstance(extent, host.tir.Var):
         return sizes[str(extent)]
-    combine = {host.tir.Min: min, host.tir.Mul: operator.mul, host.tir.Sub: operator.sub}
-    return combine[type(extent)](evaluate(extent.a, sizes), evaluate(extent.b, sizes))
+    combine = {"Min": min, "Mul": operator.mul, "Sub": operator.sub, "Div": operator.floordiv}
+    return combine[type(extent).__name__](evaluate(extent.a, sizes), evaluate(extent.b, sizes))
 
 
 def as_list(results):
@@ -92,7 +92,10 @@ def graph_module(make, types):
         return tvm.IRModule.from_expr(relay.Function(inputs, body))
     from tvm import relax
 
-    inputs = [relax.Var("x", relax.TensorType(symbolic(shape), dtype)) for shape, dtype in types]
+    inputs = [
+        relax.Var(f"x{i}", relax.TensorType(symbolic(shape), dtype))
+        for i, (shape, dtype) in enumerate(types)
+    ]
     builder = relax.BlockBuilder()
     with builder.function("main", inputs):
         with builder.dataflow():

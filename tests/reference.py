@@ -124,3 +124,27 @@ def resize_area(x, size, **options):
         return sums / totals
     quotient, remainder = np.divmod(sums, totals)
     return (quotient + (2 * remainder + quotient % 2 > totals)).astype(x.dtype)
+
+
+def hessian(x):
+    rows = x.reshape(-1, x.shape[-1]).astype("float64")
+    return 2 * rows.T @ rows / max(len(rows), 1)
+
+
+def conv2d_hessian(x, kernel_size, stride=(1, 1), padding=(0,) * 4, dilation=(1, 1), groups=1):
+    """Of NHWC images, by unfolding them."""
+    padded = np.pad(x, [(0, 0), padding[::2], padding[1::2], (0, 0)])
+    span = [(taps - 1) * gap + 1 for taps, gap in zip(kernel_size, dilation, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, span, axis=(1, 2))
+    patches = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
+    rows = patches.reshape(-1, groups, np.prod(patches.shape[3:]) // groups)
+    matrices = np.stack([hessian(rows[:, group]) for group in range(groups)])
+    return matrices if groups > 1 else matrices[0]
+
+
+def assert_hessian(actual, expected, tolerance=1e-6):
+    """Exactly symmetric, zero where it should be, and close in the Frobenius norm."""
+    assert actual.shape == expected.shape
+    np.testing.assert_array_equal(actual, actual.swapaxes(-1, -2))
+    assert not actual[expected == 0].any()
+    assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)

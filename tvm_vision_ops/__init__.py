@@ -5,7 +5,7 @@ graphs (`relay.nms`, `relax.nms`). `enable()` lowers TVM's own operators through
 """
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 import tvm
 
@@ -14,10 +14,12 @@ from .arrays import (
     all_class_nms,
     batched_nms,
     combined_nms,
+    conv2d_hessian,
     cumprod,
     cumsum,
     gather,
     get_valid_counts,
+    hessian,
     nms,
     non_max_suppression,
     resize_area,
@@ -30,12 +32,14 @@ __all__ = [
     "all_class_nms",
     "batched_nms",
     "combined_nms",
+    "conv2d_hessian",
     "cumprod",
     "cumsum",
     "disable",
     "enable",
     "gather",
     "get_valid_counts",
+    "hessian",
     "nms",
     "non_max_suppression",
     "resize_area",
@@ -44,8 +48,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """`relay` and `relax` load on first use, since each registers operators with its TVM."""
+    if name in ("HessianRecorder", "Hessians"):  # they need one of those
+        return getattr(importlib.import_module(".recording", __name__), name)
     if name == GRAPH_LEVEL:
         return importlib.import_module(f".{name}", __name__)
     if name in ("relay", "relax"):

@@ -17,6 +17,7 @@ from .ops.all_class_nms import AllClassNms
 from .ops.classic_nms import ClassicNms
 from .ops.combined_nms import CombinedNms
 from .ops.gather import Gather
+from .ops.hessian import Conv2dHessian, Hessian
 from .ops.nms import BatchedNms, Nms
 from .ops.operands import SignatureError, Spec
 from .ops.operator import Call, Operator
@@ -39,6 +40,8 @@ OPERATORS: dict[str, type[Operator]] = {
         ResizeArea,
         SparseDot,
         Gather,
+        Hessian,
+        Conv2dHessian,
     )
 }
 

@@ -124,7 +124,7 @@ def address(array: Memory) -> Value:
     return ir.let(Value(host.tir.call_extern("int64", "tvo_address", array.address(0))))
 
 
-def prefetch(array: Memory, index: Index) -> None:
+def prefetch(array: Memory, index: Index | tuple[Index, ...]) -> None:
     for_reading, keep_close, as_data = (ir.constant(n, "int32").expr for n in (0, 3, 1))
     _run("prefetch", array.address(index), for_reading, keep_close, as_data)
 

@@ -36,3 +36,25 @@ def transposed(vectors: list[Value]) -> list[Value]:
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [ir.let(ir.shuffle(pair, order)) for pair in pairs for order in orders]
     return vectors
+
+
+def add_transpose(simd: Simd, square: Memory) -> None:
+    """In place."""
+    size, side = square.shape[0], simd.lanes * 32 // ir.bits_of(square.dtype)
+    tiles = ir.let(size // side)
+    for band in threads.share(ir.let(tiles + 1), threads.workers_for(square.size), ir.TRUE):
+        top = ir.let((tiles - band) * side)
+        with ir.when(band == 0):  # the rows that fill no tile
+            for i in ir.loop(top, size):
+                for j in ir.loop(i + 1):
+                    square[i, j] = square[j, i] = ir.let(square[i, j] + square[j, i])
+        with ir.otherwise():
+            for left in ir.loop(0, top + 1, side):
+                upper = transposed(
+                    [ir.let(square.load((left + n, top), side)) for n in range(side)]
+                )
+                sums = [ir.let(square.load((top + n, left), side) + upper[n]) for n in range(side)]
+                for n, vector in enumerate(sums):
+                    square[top + n, left] = vector
+                for n, vector in enumerate(transposed(sums)):
+                    square[left + n, top] = vector

@@ -157,6 +157,14 @@ def _bind(variable: host.Expr, tag: str, extent: Value, body: Stmt) -> Stmt:
     return tir.AttrStmt(axis, "thread_extent", extent.expr, body)
 
 
+def each(count: Index) -> Iterator[Value]:
+    """A launch with a thread for each of `count`."""
+    count = ir.let(count)
+    with launch(ir.ceil_div(count, FILL_THREADS), FILL_THREADS) as block:
+        with ir.when((index := ir.let(block.index * FILL_THREADS + block.thread)) < count):
+            yield index
+
+
 def fill(array: Memory, number: float, start: Index = 0) -> None:
     """A launch that fills `array[start:]`, where `start` may be a formula of device memory."""
     tile = FILL_THREADS * FILL_ITEMS

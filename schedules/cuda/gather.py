@@ -6,7 +6,7 @@ memory, where translating scattered addresses costs more than the copy.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ir.host import Target
 from tvm_vision_ops.ops.gather import BAD_ROW, Gather, Lookup
 
-from .block import fill, launch
+from .block import each, fill, launch
 from .errors import reporting
 from .intrinsics import address_bits, fetch_add
 
@@ -35,7 +35,7 @@ def schedule(
     if lookup.is_checked:
         with reporting(IndexError, BAD_ROW) as errors:
             fill(errors.flags, 0)
-            for place in _each(lookup.count):
+            for place in each(lookup.count):
                 errors.report(lookup.is_stray(lookup.indices[place]), BAD_ROW)
     pays = (lookup.row_bytes <= SORTED_ROW_BYTES_MOST) & (lookup.count >= SORTED_COUNT_LEAST)
     wanted = (
@@ -48,12 +48,6 @@ def schedule(
         _copy(lookup, order)
 
 
-def _each(count: Value) -> Iterator[Value]:
-    with launch(ir.ceil_div(count, THREADS), THREADS) as block:
-        with ir.when((place := ir.let(block.index * THREADS + block.thread)) < count):
-            yield place
-
-
 def _table_order(lookup: Lookup, count: Value) -> Memory:
     """The places of the indices, bucket by bucket."""
     ends, places = ir.scratch((BUCKETS, "int32"), (count, lookup.indices.dtype))
@@ -64,7 +58,7 @@ def _table_order(lookup: Lookup, count: Value) -> Memory:
         return fetch_add(ends, ir.let(row // rows_each), 1)
 
     fill(ends, 0)
-    for place in _each(lookup.count):
+    for place in each(lookup.count):
         enter(place)
     with launch(1, THREADS) as block:
         own = ends.part(block.thread * (share := BUCKETS // THREADS))
@@ -72,7 +66,7 @@ def _table_order(lookup: Lookup, count: Value) -> Memory:
         before, _ = block.scan(ir.let(sum(counts[1:], counts[0])))
         for i, count in enumerate(counts):
             own[i], before = before, ir.let(before + count)
-    for place in _each(lookup.count):
+    for place in each(lookup.count):
         places[enter(place)] = place
     return places
 

@@ -74,6 +74,15 @@ def test_lookups_keep_within_their_arrays(rng):
             check(tvo.gather, x, indices, sort=per_row == 7)
 
 
+def test_hessians_keep_within_their_arrays(rng):
+    for shape in ((1, 1, 1, 2), (3, 11, 9, 18)):
+        x = rng.random(shape, dtype=f32)
+        check(tvo.hessian, x)
+        check(tvo.conv2d_hessian, x, 3, padding=1)
+        check(tvo.conv2d_hessian, x, 3, padding=1, groups=shape[3])
+        check(tvo.conv2d_hessian, x, 1, layout="NCHW")
+
+
 def test_a_scan_writes_no_further_than_out(rng):
     for shape in ((3, 17), (1203, 5)):
         x = rng.integers(9, size=shape)

@@ -64,6 +64,7 @@ def every_kind_of_kernel():
     yield [boxes, scores, *tvo.te.combined_nms(boxes, scores, 9, 9, 0.5, 0.1)]
     table, rows = te.placeholder((500, 24)), te.placeholder((900,), "int32")
     yield [table, rows, tvo.te.gather(table, rows, sort=True)]
+    yield [table, tvo.te.hessian(table)]
     triple = te.placeholder((900,)), rows, te.placeholder((501,), "int64")
     yield [table, *triple, tvo.te.sparse_dot(triple, table)]
     image = te.placeholder((70, 500, 3), "uint8")

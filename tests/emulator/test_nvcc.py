@@ -42,6 +42,8 @@ CALLS = {
     "gather": lambda tensor: tvo.te.gather(tensor(_, _), tensor(_, dtype="int64"), sort=True),
     "sparse_dot": lambda tensor: tvo.te.sparse_dot(tensor(_, _), csr(tensor), transpose_b=True),
     "scatter": lambda tensor: tvo.te.sparse_dot(tensor(_, _), csr(tensor), shape=(999, 999)),
+    "hessian": lambda tensor: tvo.te.hessian(tensor(_, _)),
+    "conv2d_hessian": lambda tensor: tvo.te.conv2d_hessian(tensor(_, _, _, _), 3, groups=2),
     "resize_area": lambda tensor: tvo.te.resize_area(tensor(_, _, _, _), (99, 999)),
     "frames": lambda tensor: tvo.te.resize_area(
         tensor(_, _, _, 3), (99, 999), mode="adaptive", out_layout="NCHW", mean=(1, 2, 3)

@@ -32,6 +32,7 @@ def exercise():
         call(tvo.combined_nms, boxes, scores.reshape(2, n, 3), 20, 50, 0.5, 0.1)
         call(tvo.get_valid_counts, data, 0.5)
         call(tvo.non_max_suppression, data, counts, indices, 30, soft_nms_sigma=0.5)
+        call(tvo.conv2d_hessian, np.ones((1, 2, n, 9), "float32"), 3, padding=1)
         rows = rng.integers(n, size=3 * n)
         triple = np.ones(3 * n, "float32"), rows, np.minimum(np.arange(n + 1) ** 2, 3 * n)
         triple = tuple(tvm.runtime.tensor(array, tvm.cuda(0)) for array in triple)

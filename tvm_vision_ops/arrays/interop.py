@@ -36,6 +36,12 @@ def as_numpy(name: str, array: Any) -> Array:
         ) from error
 
 
+def on_host(tensor: Any) -> Array:
+    """One of TVM's tensors: a view of it, or a copy if it is on another device."""
+    is_there = tensor.__dlpack_device__()[0] == host.CPU
+    return as_numpy("tensor", tensor) if is_there else np.asarray(tensor.numpy())
+
+
 def as_number(name: str, scalar: Any) -> Any:
     """The element of an array that has only one. Anything that is not an array stays as it is."""
     if not hasattr(scalar, "shape"):

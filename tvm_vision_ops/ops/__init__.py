@@ -8,6 +8,7 @@ from .all_class_nms import all_class_nms
 from .classic_nms import non_max_suppression
 from .combined_nms import combined_nms
 from .gather import gather
+from .hessian import conv2d_hessian, hessian
 from .nms import batched_nms, nms
 from .resize_area import resize_area
 from .scan import cumprod, cumsum
@@ -18,10 +19,12 @@ __all__ = [
     "all_class_nms",
     "batched_nms",
     "combined_nms",
+    "conv2d_hessian",
     "cumprod",
     "cumsum",
     "gather",
     "get_valid_counts",
+    "hessian",
     "nms",
     "non_max_suppression",
     "resize_area",

@@ -148,6 +148,14 @@ class Product:
         return (self.width, rows) if is_flipped else (rows, self.width)
 
 
+def _is_triple(side: Any) -> bool:
+    return (
+        isinstance(side, (tuple, list))
+        and len(side) == 3
+        and not isinstance(side[0], (int, float, list))
+    )
+
+
 def sparse_dot(
     a: Any,
     b: Any,
@@ -164,13 +172,9 @@ def sparse_dot(
 
     A row's columns may come in any order, and repeat. A malformed matrix raises ValueError.
     """
-    is_left = isinstance(a, (tuple, list))
+    is_left, is_right = _is_triple(a), _is_triple(b)
     matrix, dense = (a, b) if is_left else (b, a)
-    if (
-        isinstance(dense, (tuple, list))
-        or not isinstance(matrix, (tuple, list))
-        or len(matrix) != 3
-    ):
+    if is_left == is_right:
         raise TypeError("just one of a and b must be a CSR matrix, or its (data, indices, indptr)")
     if is_left:
         flags = bool(transpose_a), bool(transpose_b), False

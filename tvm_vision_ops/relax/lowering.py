@@ -30,17 +30,17 @@ def has_shape(expr: Any) -> bool:
     return isinstance(expr.ty.shape, relax.ShapeExpr)
 
 
+def spec_of(name: str, expr: Any) -> Spec:
+    if not isinstance(expr.ty, relax.TensorType) or expr.ty.ndim < 0 or not expr.ty.dtype:
+        raise SignatureError(f"{name} must be a tensor of known rank and dtype: {expr.ty}")
+    extents = expr.ty.shape.values if has_shape(expr) else _symbols(expr.ty.ndim)
+    return Spec.of(extents, str(expr.ty.dtype))
+
+
 def specs_of(operator: Operator, args: Sequence[Any]) -> list[Any]:
     """`args`, with each tensor's type in its place."""
-
-    def spec(name: str, expr: Any) -> Spec:
-        if not isinstance(expr.ty, relax.TensorType) or expr.ty.ndim < 0 or not expr.ty.dtype:
-            raise SignatureError(f"{name} must be a tensor of known rank and dtype: {expr.ty}")
-        extents = expr.ty.shape.values if has_shape(expr) else _symbols(expr.ty.ndim)
-        return Spec.of(extents, str(expr.ty.dtype))
-
     pairs = zip(operator.operands, args, strict=True)
-    specs = [spec(operand.name, arg) if is_tensor(arg) else arg for operand, arg in pairs]
+    specs = [spec_of(operand.name, arg) if is_tensor(arg) else arg for operand, arg in pairs]
     return operator.with_constants(specs, Spec)
 
 

@@ -8,10 +8,10 @@ from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
 from tvm_vision_ops.ops.resize_area import Resizing
 
-from ..block import launch
+from ..block import each, launch
 from ..warp import LANES
 
-THREADS, POOLING_THREADS = 256, 512
+POOLING_THREADS = 512
 
 
 def has_large_windows(job: Resizing) -> Value:
@@ -21,11 +21,8 @@ def has_large_windows(job: Resizing) -> Value:
 
 def by_threads(job: Resizing) -> None:
     """A thread for each element of the result."""
-    size = ir.let(job.out.size)
-    with launch(ir.ceil_div(size, THREADS), THREADS) as block:
-        element = ir.let(block.index * THREADS + block.thread)
-        with ir.when(element < size):
-            job.compute(job.wide, *_unravel(element, job.resized_shape))
+    for element in each(job.out.size):
+        job.compute(job.wide, *_unravel(element, job.resized_shape))
 
 
 def by_blocks(job: Resizing) -> None:

@@ -9,7 +9,7 @@ from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ops.sparse_dot import Cut
 
-from ..block import Block, launch
+from ..block import Block, each, launch
 from ..intrinsics import fetch_add
 from ..warp import LANE_BITS, LANES
 from .slices import THREADS, Slice, Slices
@@ -132,9 +132,8 @@ def _carry_across_teams(block: Block, team: Team, own: Value) -> tuple[Value, Va
 def _carry_across_blocks(slices: Slices, carries: Memory, out: Memory) -> None:
     """The slice in which a row ends collects from those before it."""
     count, width = carries.shape
-    with launch(ir.ceil_div(count * width, THREADS), THREADS) as block:
-        thread, flags = ir.let(block.index * THREADS + block.thread), slices.errors.flags
-        with ir.when((thread < count * width) & ((flags[0] | flags[1]) == 0)):
+    for thread in each(count * width):
+        with ir.when((slices.errors.flags[0] | slices.errors.flags[1]) == 0):
             number, column = ir.let(thread // width), ir.let(thread % width)
             row = ir.let(slices.cuts[number, 0])
             with ir.when((number > 0) & (row < slices.cuts[number + 1, 0])):

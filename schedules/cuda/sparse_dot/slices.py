@@ -9,7 +9,7 @@ from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
 from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Csr, Cut
 
-from ..block import Block, launch
+from ..block import Block, each
 from ..errors import Errors
 
 THREADS, ITEMS = 256, 8
@@ -34,10 +34,8 @@ class Slices:
         count = ir.maximum(ir.ceil_div(matrix.rows + matrix.data.size, work), 1)
         (cuts,) = ir.scratch((2 * (count + 1), ir.INDEX))
         self.count, self.work, self.cuts = count, ir.let(work), cuts.reshape(ir.let(count + 1), 2)
-        with launch(ir.ceil_div(count + 1, THREADS), THREADS) as block:
-            number = ir.let(block.index * THREADS + block.thread)
-            with ir.when(number <= count):
-                self.cuts[number, 0], self.cuts[number, 1] = matrix.cut(ir.let(number * self.work))
+        for number in each(count + 1):
+            self.cuts[number, 0], self.cuts[number, 1] = matrix.cut(ir.let(number * self.work))
             with ir.when(number == 0):
                 errors.flags.fill(0)
                 errors.flags[0] = ir.select(matrix.has_sound_ends(), 0, 1)

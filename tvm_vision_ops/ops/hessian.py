@@ -1,0 +1,216 @@
+"""hessian and conv2d_hessian: 2 XᵀX / rows, where the rows of X are a layer's inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from .. import ir
+from ..ir import Index, Memory, Value
+from .operands import FLOATS, Shape, SignatureError, Tensor, integer
+from .operator import Call, Operator, Requirement
+
+Pair = Sequence[int]  # (down, across)
+
+
+class Sweep(NamedTuple):
+    """How a kernel moves along one axis of an image."""
+
+    size: Any
+    taps: int
+    stride: int
+    dilation: int
+    before: int  # padding, as is `after`
+    after: int
+
+    @property
+    def slack(self) -> Any:
+        return self.size + self.before + self.after - (self.taps - 1) * self.dilation - 1
+
+    @property
+    def stops(self) -> Any:
+        return self.slack // self.stride + 1
+
+    def place(self, stop: Index, tap: Index) -> Any:
+        return stop * self.stride + tap * self.dilation - self.before
+
+
+class Geometry(NamedTuple):
+    images: Any
+    down: Sweep
+    across: Sweep
+    channels: Any
+    groups: int
+
+    @property
+    def rows(self) -> Any:
+        return self.images * self.down.stops * self.across.stops
+
+    @property
+    def taps(self) -> int:
+        return self.down.taps * self.across.taps
+
+    @property
+    def depth(self) -> Any:
+        """The channels of a group."""
+        return self.channels // self.groups if self.groups > 1 else self.channels
+
+    @property
+    def width(self) -> Any:
+        return self.depth * self.taps
+
+
+@dataclass(frozen=True, eq=False)
+class Hessian(Operator):
+    """The dense form is the convolution of images of one pixel."""
+
+    name = "hessian"
+    operands: ClassVar[tuple[Tensor, ...]] = (Tensor("x", FLOATS),)
+
+    @property
+    def is_planar(self) -> bool:
+        return False
+
+    def geometry(self, shape: Sequence[Any]) -> Geometry:
+        point = Sweep(1, 1, 1, 1, 0, 0)
+        return Geometry(math.prod(shape[:-1]), point, point, shape[-1], 1)
+
+    def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
+        patches = Patches(self, args[0], results[0])
+        for group in ir.loop(patches.groups):
+            for i in ir.loop(patches.width):
+                for j in ir.loop(i + 1):
+                    total = ir.var(0, "float64")
+                    for row in ir.loop(patches.rows):
+                        a, b = (patches.read(row, patches.column(group, n)) for n in (i, j))
+                        total += a.astype("float64") * b.astype("float64")
+                    patches.out[group, i, j] = patches.out[group, j, i] = total * patches.scale()
+
+    def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
+        if not args[0].shape:
+            raise SignatureError("x must have at least one axis")
+        return iter(())
+
+    def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
+        geometry = self.geometry(args[0].shape)
+        return ((geometry.groups, geometry.width, geometry.width)[geometry.groups == 1 :],)
+
+    def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
+        return (max("float32", args[0].dtype, key=ir.bits_of),)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv2dHessian(Hessian):
+    kernel_size: Pair
+    stride: Pair
+    padding: Sequence[int]  # top, left, bottom, right
+    dilation: Pair
+    groups: int
+    layout: str
+
+    name = "conv2d_hessian"
+    operands = (Tensor("x", FLOATS, (("N", "H or C", "W or H", "C or W"),)),)
+
+    @property
+    def is_planar(self) -> bool:
+        return self.layout == "NCHW"
+
+    def geometry(self, shape: Sequence[Any]) -> Geometry:
+        images, height, width, channels = (shape[self.layout.index(axis)] for axis in "NHWC")
+        down, across = (
+            Sweep(size, self.kernel_size[i], self.stride[i], self.dilation[i], *self.padding[i::2])
+            for i, size in enumerate((height, width))
+        )
+        return Geometry(images, down, across, channels, self.groups)
+
+    def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
+        geometry = self.geometry(args[0].shape)
+        yield geometry.channels % self.groups == 0, "groups must divide the channels of x"
+        for sweep in (geometry.down, geometry.across):
+            yield sweep.slack >= 0, "kernel_size, once dilated, is larger than x with its padding"
+
+
+class Column(NamedTuple):
+    channel: Value
+    down: Value  # taps
+    across: Value
+
+
+class Patches:
+    """One call. X is never built: its columns are in (channel, tap down, tap across) order."""
+
+    def __init__(self, operator: Hessian, x: Memory, out: Memory) -> None:
+        self.geometry = geometry = operator.geometry(x.shape)
+        self.is_planar, self.groups = operator.is_planar, geometry.groups
+        self.rows, self.width = ir.as_value(geometry.rows), ir.as_value(geometry.width)
+        image = geometry.down.size, geometry.across.size
+        image = (geometry.channels, *image) if self.is_planar else (*image, geometry.channels)
+        self.x = x.reshape(geometry.images, *image)
+        self.out = out.reshape(self.groups, self.width, self.width)
+
+    def scale(self) -> Value:
+        """With no rows, the result is zero."""
+        return ir.let(2 / ir.let(ir.maximum(self.rows, 1).astype("float64")))
+
+    def column(self, group: Value, index: Value) -> Column:
+        taps, across = self.geometry.taps, self.geometry.across.taps
+        channel, tap = group * self.geometry.depth + index // taps, ir.let(index % taps)
+        return Column(*map(ir.let, (channel, tap // across, tap % across)))
+
+    def read(self, row: Value, column: Column) -> Value:
+        """An element of X, in the result's type."""
+        down, across, element = self.geometry.down, self.geometry.across, ir.var(0, self.out.dtype)
+        line = ir.let(row // across.stops)
+        y = ir.let(down.place(line % down.stops, column.down))
+        x = ir.let(across.place(row % across.stops, column.across))
+        with ir.when((y >= 0) & (y < down.size) & (x >= 0) & (x < across.size)):
+            place = (column.channel, y, x) if self.is_planar else (y, x, column.channel)
+            element.set(self.x[(ir.let(line // down.stops), *place)])
+        return element
+
+
+def _integers(name: str, given: Any, lengths: tuple[int, ...], least: int) -> tuple[int, ...]:
+    numbers = tuple(integer(name, n) for n in (given if hasattr(given, "__len__") else [given]))
+    if len(numbers) not in lengths or not all(least <= n < 2**31 for n in numbers):
+        counts = " or ".join(map(str, lengths))
+        raise ValueError(f"{name} must be {counts} integers from {least} to 2^31 - 1: {given!r}")
+    return numbers * (lengths[-1] // len(numbers))
+
+
+def hessian(x: Any) -> Call:
+    """2 XᵀX / rows, where X is `x` with all axes but the last flattened into rows.
+
+    The result is exactly symmetric, and zero if there are no rows. It is float32, or float64 if
+    `x` is.
+    """
+    return Hessian.shared(), (x,)
+
+
+def conv2d_hessian(
+    x: Any,
+    kernel_size: Any,
+    *,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    layout: str = "NHWC",
+) -> Call:
+    """The `hessian` of the patches that a convolution sees, zero padding included.
+
+    The columns are in (channel, ky, kx) order, as in torch's `unfold`. With several groups the
+    result is [groups, d, d]. `padding` may also be (top, left, bottom, right).
+    """
+    if layout not in ("NHWC", "NCHW"):
+        raise ValueError(f"layout must be NHWC or NCHW: {layout!r}")
+    operator = Conv2dHessian.shared(
+        _integers("kernel_size", kernel_size, (1, 2), 1),
+        _integers("stride", stride, (1, 2), 1),
+        _integers("padding", padding, (1, 2, 4), 0),
+        _integers("dilation", dilation, (1, 2), 1),
+        *_integers("groups", groups, (1,), 1),
+        layout,
+    )
+    return operator, (x,)

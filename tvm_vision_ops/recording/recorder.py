@@ -1,0 +1,163 @@
+"""Runs calibration data through a model that has a Hessian operator beside each layer."""
+
+from __future__ import annotations
+
+import collections
+import fnmatch
+import importlib
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tqdm.auto import tqdm
+
+from ..arrays import interop, machine
+from ..arrays.interop import Array
+from ..ir import host
+from ..ops.hessian import Hessian
+from ..ops.operands import Spec, describe
+from .hessians import Hessians
+from .layers import Layer, Model, PassedOver, Tap
+
+_STRIPE = 1 << 16  # elements that are scaled and added while they are in the cache
+
+
+class HessianRecorder:
+    """Records 2 XᵀX / rows for the inputs X of each dense, matmul and conv2d layer.
+
+    `params` are the weights that `mod` takes as inputs. `target` defaults to this CPU. `layers`
+    chooses by names or shell patterns. `self.layers` lists those that are recorded, and
+    `self.passed_over` says why each of the others cannot be.
+    """
+
+    def __init__(
+        self,
+        mod: Any,
+        params: Any = None,
+        target: Any = None,
+        *,
+        layers: Iterable[str] | None = None,
+    ) -> None:
+        level = importlib.import_module(f".{host.GRAPH_LEVEL}", __package__)
+        self._model: Model = level.Model(mod, params)
+        found = _by_name(self._model.found)
+        chosen = {name: found[name] for name in _choose(list(found), layers)}
+        self.passed_over = {
+            n: one.reason for n, one in chosen.items() if isinstance(one, PassedOver)
+        }
+        self._layers = {name: one for name, one in chosen.items() if isinstance(one, Layer)}
+        self.layers = list(self._layers)
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in self.passed_over.items())
+        if not self.layers:
+            raise ValueError(f"the model has no layer that can be recorded{reasons}")
+        if reasons:
+            warnings.warn(f"these layers are not recorded:{reasons}", stacklevel=2)
+
+        self._taps = list(dict.fromkeys(layer.tap for layer in self._layers.values()))
+        machine.claim_cores()
+        target = machine.host_target() if target is None else tvm.target.Target(target)
+        self._run = self._model.build(self._taps, target)
+        self._sums: list[Array] = []
+        self._rows = [0] * len(self._taps)
+
+    def update(self, batch: Any) -> None:
+        """Adds one batch: an array, a sequence of the model's inputs, or a mapping of them by name.
+
+        If it raises, nothing of this batch has been added.
+        """
+        outputs = self._run(self._check(batch))
+        matrices, shapes = outputs[::2], outputs[1::2]
+        # No product is larger than both of its columns' squares, so the diagonal tells.
+        for name, layer in self._layers.items():
+            if not np.isfinite(matrices[self._taps.index(layer.tap)].diagonal(0, -1, -2)).all():
+                raise ValueError(f"this batch yields NaN or infinity in layer {name}")
+        rows = [_rows(tap, shape) for tap, shape in zip(self._taps, shapes, strict=True)]
+        if any(rows):
+            self._sums = self._sums or [np.zeros(matrix.shape) for matrix in matrices]
+            for i, (matrix, count) in enumerate(zip(matrices, rows, strict=True)):
+                total, flat = self._sums[i].ravel(), matrix.ravel()
+                for start in range(0, flat.size, _STRIPE):
+                    stripe = slice(start, start + _STRIPE)
+                    total[stripe] += np.multiply(flat[stripe], count, dtype="float64")
+                self._rows[i] += count
+
+    def record(self, batches: Iterable[Any], *, progress: bool = True) -> Hessians:
+        """Adds each batch, and returns the result so far."""
+        for batch in tqdm(batches, "Recording Hessians", unit="batch", disable=not progress):
+            self.update(batch)
+        return self.result()
+
+    def result(self) -> Hessians:
+        """A copy of what has been recorded."""
+        if not self._sums:
+            raise RuntimeError("no data has been recorded yet")
+        means = [total / max(rows, 1) for total, rows in zip(self._sums, self._rows, strict=True)]
+        places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
+        matrices = {name: means[i] for name, i in places.items()}
+        return Hessians(matrices, {name: self._rows[i] for name, i in places.items()})
+
+    def weight(self, name: str) -> Array:
+        """A layer's weights as [outputs, d], or [groups, outputs, d], in the order of its Hessian."""
+        layer = self._layers[name]
+        weight = self._model.evaluate(layer.weight).transpose(layer.weight_axes)
+        if not layer.tap.convolution:
+            return weight.reshape(-1, weight.shape[-1])
+        groups = dict(layer.tap.convolution)["groups"]
+        return weight.reshape((groups, len(weight) // groups, -1)[groups == 1 :])
+
+    def _check(self, batch: Any) -> list[Array]:
+        inputs = self._model.inputs
+        if not isinstance(batch, Mapping):
+            arrays = batch if isinstance(batch, (tuple, list)) else [batch]
+            if len(arrays) != len(inputs):
+                raise ValueError(f"the model takes {list(inputs)}, but the batch has {len(arrays)}")
+            batch = dict(zip(inputs, arrays, strict=True))
+        if batch.keys() != inputs.keys():
+            raise ValueError(f"the model takes {list(inputs)}, but the batch has {list(batch)}")
+        return [_as_input(name, batch[name], spec) for name, spec in inputs.items()]
+
+
+def _as_input(name: str, given: Any, spec: Spec) -> Array:
+    array = interop.as_numpy(f"input {name}", given)
+    known = ((n, size) for n, size in zip(spec.shape, array.shape, strict=False) if type(n) is int)
+    if array.ndim != len(spec.shape) or any(n != size for n, size in known):
+        raise ValueError(f"input {name} must be {describe(spec.shape)}: {describe(array.shape)}")
+    if not np.can_cast(array.dtype, spec.dtype, "same_kind"):
+        raise TypeError(f"input {name} must be {spec.dtype}: {array.dtype}")
+    converted = np.asarray(array, spec.dtype, order="C")
+    if converted.dtype.kind != "f" and not np.array_equal(converted, array):
+        raise ValueError(f"input {name} does not fit {spec.dtype}")
+    if np.isnan(converted).any():  # an infinity may be a mask's, and does harm only if it spreads
+        raise ValueError(f"input {name} has a NaN")
+    return converted
+
+
+def _rows(tap: Tap, shape: Iterable[int]) -> int:
+    operator = tap.call(None)[0]
+    assert isinstance(operator, Hessian)
+    return int(operator.geometry([int(n) for n in shape]).rows)
+
+
+def _by_name(found: Sequence[Layer | PassedOver]) -> dict[str, Layer | PassedOver]:
+    """A layer is named after its weight, or else numbered among those of its kind."""
+    named: dict[str, Layer | PassedOver] = {}
+    seen: collections.Counter[str] = collections.Counter()
+    for layer in found:
+        name = layer.weight_name or f"{layer.kind}_{seen[layer.kind]}"
+        seen[layer.kind] += 1
+        while name in named:
+            name += "'"
+        named[name] = layer
+    return named
+
+
+def _choose(names: list[str], patterns: Iterable[str] | None) -> list[str]:
+    chosen = set(names if patterns is None else [])
+    for pattern in [patterns] if isinstance(patterns, str) else patterns or []:
+        matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
+        if not matches:
+            raise ValueError(f"no layer matches {pattern!r}. There are: {', '.join(names)}")
+        chosen.update(matches)
+    return [name for name in names if name in chosen]

@@ -1,0 +1,132 @@
+"""The layers of a Relax model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from ..arrays import interop
+from ..arrays.interop import Array
+from ..ir.host import Expr, Target
+from ..relax.lowering import spec_of
+from ..relax.nodes import make_node
+from . import layers
+from .layers import Layer, Operand, PassedOver, Tap
+
+_WEIGHTED = {f"relax.nn.conv{n}d{end}" for n in (1, 2, 3) for end in ("", "_transpose")}
+_WEIGHTED |= {"relax.matmul", "relax.einsum"}
+
+
+class Model:
+    def __init__(self, module: Any, params: Any) -> None:
+        self.module = relax.transform.ToNonDataflow()(
+            relax.transform.CanonicalizeBindings()(module)
+        )
+        self.main = main = self.module["main"]
+        self.params = _bind(main, params)
+        self.variables = [variable for variable in main.params if variable not in self.params]
+        self.inputs = {_name(v): spec_of(_name(v), v) for v in self.variables}
+        self.bindings = [binding for block in main.body.blocks for binding in block.bindings]
+        # For each variable that is a constant: the names of the params that it comes from.
+        self.sources = {variable: {_name(variable)} for variable in self.params}
+        self.found: list[Layer | PassedOver] = []
+        for binding in self.bindings:
+            if (names := self._sources(binding.value)) is not None:
+                self.sources[binding.var] = names
+            elif kind := _kind(call := binding.value):
+                self.found.append(layers.describe(kind, partial(self._operands, call), call.attrs))
+            else:
+                self._pass_over(binding.value)
+        for name, function in self.module.functions_items():
+            if name.name_hint != "main" and isinstance(function, relax.Function):
+                self._pass_over(function)
+
+    def _sources(self, expr: Expr) -> set[str] | None:
+        variables = [
+            v for v in relax.analysis.free_vars(expr) if not isinstance(v.ty, tvm.ir.PrimType)
+        ]
+        if any(variable not in self.sources for variable in variables):
+            return None
+        return {name for variable in variables for name in self.sources[variable]}
+
+    def _pass_over(self, expr: Expr) -> None:
+        def visit(node: Expr) -> None:
+            if kind := _kind(node):
+                self.found.append(layers.nested(kind))
+
+        relax.analysis.post_order_visit(expr, visit)
+
+    def _operands(self, call: Any) -> list[Operand]:
+        pairs = zip(call.args, (True, False), strict=True)
+        return [Operand(x, spec_of("x", x), self._sources(x), is_left) for x, is_left in pairs]
+
+    def build(self, taps: Sequence[Tap], target: Target) -> Callable[[Sequence[Array]], list[Any]]:
+        def outputs(builder: Any) -> Iterator[Expr]:
+            for tap in taps:
+                x = builder.emit(relax.op.permute_dims(tap.x, tap.axes)) if tap.axes else tap.x
+                yield from map(builder.emit, (make_node(tap.call(x)), relax.op.shape_of(x)))
+
+        return self._compile(self.variables, outputs, target)
+
+    def evaluate(self, weight: Expr) -> Array:
+        return np.array(self._compile([], lambda _: [weight], tvm.target.Target("llvm"))([])[0])
+
+    def _compile(
+        self, inputs: list[Any], outputs: Callable[[Any], Iterable[Expr]], target: Target
+    ) -> Callable[[Sequence[Array]], list[Any]]:
+        """Of the model, only what the outputs need is kept."""
+        builder = relax.BlockBuilder(self.module)
+        with builder.function("recorded", inputs):
+            for variable, array in self.params.items():
+                builder.emit_normalized(relax.VarBinding(variable, relax.const(array)))
+            for binding in self.bindings:
+                if inputs or binding.var in self.sources:
+                    builder.emit_normalized(binding)
+            builder.emit_func_output(relax.Tuple(list(outputs(builder))))
+        module = builder.get()
+        del module["main"]
+        module["recorded"] = relax.utils.copy_with_new_vars(module["recorded"])
+        passes = relax.transform
+        steps = (
+            passes.DeadCodeElimination(["recorded"]),
+            passes.ConvertToDataflow(1),
+            passes.DecomposeOpsForInference(),
+        )
+        with target:
+            executable = tvm.compile(tvm.transform.Sequential(steps)(module), target)
+        device = tvm.device(target.get_target_device_type())
+        function = relax.VirtualMachine(executable, device)["recorded"]
+
+        def run(arrays: Sequence[Array]) -> list[Any]:
+            results = function(*(tvm.runtime.tensor(array, device) for array in arrays))
+            return [interop.on_host(r) if isinstance(r, tvm.runtime.Tensor) else r for r in results]
+
+        return run
+
+
+def _name(variable: Any) -> str:
+    return str(variable.name)
+
+
+def _kind(expr: Any) -> str:
+    """Of a call that has weights."""
+    is_op = isinstance(expr, relax.Call) and isinstance(expr.op, tvm.ir.Op)
+    return str(expr.op.name.rpartition(".")[2]) if is_op and expr.op.name in _WEIGHTED else ""
+
+
+def _bind(main: Any, params: Any) -> dict[Any, Array]:
+    """Weights by name, or in order as Relax's importers leave them or `detach_params` gives them."""
+    params = (main.attrs or {}).get("params", {}) if params is None else params
+    by_name = {_name(variable): variable for variable in main.params}
+    if isinstance(params, Mapping) and "main" in params and "main" not in by_name:
+        params = params["main"]
+    if not isinstance(params, Mapping):
+        params = dict(zip(list(by_name)[len(by_name) - len(params) :], params, strict=True))
+    if unknown := params.keys() - by_name.keys():
+        raise ValueError(f"params has {sorted(unknown)}, which the model does not take")
+    return {by_name[name]: interop.as_numpy(name, array) for name, array in params.items()}
