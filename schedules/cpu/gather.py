@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tvm_vision_ops import ir, strategy
 from tvm_vision_ops.ir import Index, Memory, Value
@@ -21,7 +21,7 @@ from .simd import CACHED_BYTES_MOST, Simd
 from .spans import Span, spans
 
 LINES_AHEAD, ROWS_AHEAD_LEAST = 64, 4
-SPAN_BYTES = 256  # longer rows take a loop
+SPAN_LINES = 4  # longer rows take a loop
 SORTED_BATCH = 1 << 22  # indices that are sorted together
 REQUESTED_BYTES = 16 << 20  # of pages that are asked for before any is read
 
@@ -44,77 +44,83 @@ def schedule(
             sorts = is_cold if operator.sort is None else ir.constant(operator.sort, "bool")
             team = threads.workers_for(lookup.count * (lookup.row_bytes // 16 + 1))
             for start, count in threads.ranges(lookup.count, team):
-                walks = [(sorts, partial(_in_table_order, is_cold)), (ir.TRUE, _as_given)]
-                for walk in ir.cases(walks):
-                    walk(simd, lookup, start, count)
+                for is_sorted in ir.cases([(sorts, True), (ir.TRUE, False)]):
+                    if is_sorted:
+                        _in_table_order(simd, lookup, start, count, is_cold)
+                    else:
+                        _Walk(lookup, lambda step: step, start, ir.let(start + count)).copy()
 
 
-def _as_given(simd: Simd, lookup: Lookup, start: Value, count: Value) -> None:
-    _copy(simd, lookup, lambda step: step, start, ir.let(start + count))
-
-
-def _in_table_order(is_cold: Value, simd: Simd, lookup: Lookup, start: Value, count: Value) -> None:
+def _in_table_order(simd: Simd, lookup: Lookup, start: Value, count: Value, is_cold: Value) -> None:
     for first in ir.loop(start, start + count, SORTED_BATCH):
         size = ir.let(ir.minimum(start + count - first, SORTED_BATCH))
-        room, dtype = ir.let(size + simd.lanes), lookup.indices.dtype
-        keys, places = (a.reshape(2, room) for a in ir.scratch(*[(2 * room, dtype)] * 2))
-        # The order within a page is of no use, and fewer bits take fewer passes.
-        shift = ir.let(ir.maximum(llvm.bit_length(pages.SIZE // lookup.row_bytes) - 1, 0))
-        for i in ir.loop(size):
-            keys[0, i], places[0, i] = -1 - (lookup.resolve(lookup.indices[first + i]) >> shift), i
-        places = sort.sort_descending(simd, keys, places, size)
-
-        def order(step: Value, first: Value = first, places: Memory = places) -> Value:
-            return ir.let(first + places[step])
-
-        stride = ir.let(
-            ir.select(is_cold, REQUESTED_BYTES // (lookup.row_bytes + pages.SIZE) + 1, size)
-        )
+        order = _sort(simd, lookup, first, size)
+        requested = REQUESTED_BYTES // (lookup.row_bytes + pages.SIZE) + 1
+        stride = ir.let(ir.select(is_cold, requested, size))
         for begin in ir.loop(0, size, stride):
             end = ir.let(ir.minimum(begin + stride, size))
-            for _ in ir.cases([(is_cold, None)]):
-                pages.request(lookup, (lookup.indices[order(i)] for i in ir.loop(begin, end)))
-            _copy(simd, lookup, order, begin, end)
+            if lookup.operator.home == "file":
+                with ir.when(is_cold):
+                    pages.request(lookup, (lookup.indices[order(i)] for i in ir.loop(begin, end)))
+            _Walk(lookup, order, begin, end).copy()
 
 
-def _copy(simd: Simd, lookup: Lookup, order: Order, begin: Value, end: Value) -> None:
-    size = ir.bits_of(lookup.table.dtype) // 8
-    most = SPAN_BYTES // size if isinstance(lookup.table.stride, int) else 1
-    is_far = ir.let(lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST)
+def _sort(simd: Simd, lookup: Lookup, first: Value, size: Value) -> Order:
+    room, dtype = ir.let(size + simd.lanes), lookup.indices.dtype
+    keys, places = (array.reshape(2, room) for array in ir.scratch(*[(2 * room, dtype)] * 2))
+    # The order within a page is of no use, and fewer bits take fewer passes.
+    shift = ir.let(ir.maximum(llvm.bit_length(pages.SIZE // lookup.row_bytes) - 1, 0))
+    for i in ir.loop(size):
+        keys[0, i], places[0, i] = -1 - (lookup.resolve(lookup.indices[first + i]) >> shift), i
+    places = sort.sort_descending(simd, keys, places, size)
+    return lambda step: ir.let(first + places[step])
 
-    def steps(distance: Index, prefetch: Callable[[Memory], None]) -> Iterator[tuple[Any, Memory]]:
-        for step in llvm.rolled(begin, end):
+
+class _Walk(NamedTuple):
+    lookup: Lookup
+    order: Order
+    begin: Value
+    end: Value
+
+    def copy(self) -> None:
+        table, width = self.lookup.table, self.lookup.width
+        per_line = CACHE_LINE * 8 // ir.bits_of(table.dtype) if isinstance(table.stride, int) else 1
+        with ir.when(width > SPAN_LINES * per_line):
+            self._copy_long_rows(per_line)
+        for span in spans(width, SPAN_LINES * per_line, exact=per_line):
+            distance = LINES_AHEAD // -(-span.most // per_line)
+            for source, target in self._rows(distance, span.prefetch):
+                _move(span, source, target, 0)
+
+    def _copy_long_rows(self, per_line: int) -> None:
+        width, line = self.lookup.width, Span(ir.constant(per_line), per_line)
+
+        def prefetch(row: Memory) -> None:
+            head = ir.minimum(width, LINES_AHEAD // ROWS_AHEAD_LEAST * per_line)
+            for place in ir.loop(0, head, per_line):
+                llvm.prefetch(row, place)
+            llvm.prefetch(row, width - 1)
+
+        distance = ir.let(ir.maximum(LINES_AHEAD * per_line // width, ROWS_AHEAD_LEAST))
+        for source, target in self._rows(distance, prefetch):
+            for start in ir.loop(0, width, per_line):
+                _move(line, source, target, ir.let(ir.minimum(start, width - per_line)))
+
+    def _rows(
+        self, distance: Index, prefetch: Callable[[Memory], None]
+    ) -> Iterator[tuple[Memory | None, Memory]]:
+        """A loop over (the row to copy, or None for zeros; where to)."""
+        lookup = self.lookup
+        is_far = ir.let(lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST)
+        for step in llvm.rolled(self.begin, self.end):
             with ir.when(is_far):
-                later = order(ir.minimum(step + distance, end - 1))
+                later = self.order(ir.minimum(step + distance, self.end - 1))
                 prefetch(lookup.row(lookup.indices[later]))  # a stray address does no harm
-            place = order(step)
+            place = self.order(step)
             for source in lookup.sources(lookup.indices[place]):
                 yield source, lookup.out.row(place)
 
-    def move(span: Span, source: Memory | None, target: Memory) -> None:
-        zeros = [ir.constant(0, target.dtype).broadcast(span.lanes)] * len(span.starts)
-        span.store(target, zeros if source is None else span.load(source))
 
-    for span in spans(lookup.width, most, exact=CACHE_LINE // size):
-        for source, target in steps(
-            LINES_AHEAD // -(-span.most * size // CACHE_LINE), span.prefetch
-        ):
-            move(span, source, target)
-    for _ in ir.cases([(lookup.width > most, None)]):
-        lanes = min(CACHE_LINE // size, most)
-        line, last = Span(ir.constant(lanes), lanes), ir.let(lookup.width - lanes)
-
-        def prefetch(row: Memory) -> None:
-            for place in ir.loop(
-                0, ir.minimum(lookup.width, LINES_AHEAD // ROWS_AHEAD_LEAST * lanes), lanes
-            ):
-                llvm.prefetch(row, place)
-            llvm.prefetch(row, lookup.width - 1)
-
-        distance = ir.let(
-            ir.maximum(LINES_AHEAD * CACHE_LINE // lookup.row_bytes, ROWS_AHEAD_LEAST)
-        )
-        for source, target in steps(distance, prefetch):
-            for start in ir.loop(0, lookup.width, lanes):
-                place = ir.let(ir.minimum(start, last))
-                move(line, source and source.part(place), target.part(place))
+def _move(span: Span, source: Memory | None, target: Memory, start: Index) -> None:
+    zeros = [ir.constant(0, target.dtype).broadcast(span.lanes)] * len(span.starts)
+    span.store(target.part(start), zeros if source is None else span.load(source.part(start)))

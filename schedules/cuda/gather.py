@@ -7,9 +7,8 @@ memory, where translating scattered addresses costs more than the copy.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tvm_vision_ops import ir, strategy
 from tvm_vision_ops.ir import Memory, Value
@@ -38,11 +37,7 @@ def schedule(
             for place in each(lookup.count):
                 errors.report(lookup.is_stray(lookup.indices[place]), BAD_ROW)
     pays = (lookup.row_bytes <= SORTED_ROW_BYTES_MOST) & (lookup.count >= SORTED_COUNT_LEAST)
-    wanted = (
-        pays & (operator.home == "host")
-        if operator.sort is None
-        else ir.constant(operator.sort, "bool")
-    )
+    wanted = pays & (operator.home == "host") if operator.sort is None else ir.TRUE & operator.sort
     for sorts in ir.cases([(wanted & (lookup.count < 2**31), True), (ir.TRUE, False)]):
         order = _table_order(lookup, args[1].size).__getitem__ if sorts else lambda step: step
         _copy(lookup, order)
@@ -71,51 +66,50 @@ def _table_order(lookup: Lookup, count: Value) -> Memory:
     return places
 
 
+class _Unit(NamedTuple):
+    """A word's worth of a row, or one element."""
+
+    source: Memory
+    target: Memory
+    is_read: Value
+    is_written: Value
+
+
 def _copy(lookup: Lookup, order: Callable[[Value], Value]) -> None:
-    """A thread's unit is a word's worth of elements, which aligned rows move in one piece."""
     table, out = lookup.table, lookup.out
     per_word = ir.bits_of(WORD) // ir.bits_of(table.dtype)
     is_whole = (lookup.width % per_word == 0) & (table.dtype == out.dtype)
     for size in ir.cases([(is_whole, per_word), (ir.TRUE, 1)]):
-        units = ir.let(lookup.width // size)
-        total = ir.let(lookup.count * units)
-        with launch(ir.ceil_div(total, TILE), THREADS) as block:
-            tasks = []
-            for place in block.striped(ITEMS):
-                unit = ir.let(ir.minimum(block.index * TILE + place, total - 1))
-                position = ir.let(order(ir.let(unit // units)).astype(ir.INDEX))
-                row = lookup.resolve(lookup.indices[position])
-                is_written = (block.index * TILE + place < total) & (
-                    (row >= 0) | (not lookup.operator.keeps_skipped)
-                )
-                column = ir.let(unit % units * size)
-                tasks.append(
-                    (row, lookup.row(row).part(column), out.row(position).part(column), is_written)
-                )
-            is_aligned = ((address_bits(table) | address_bits(out)) % 8 == 0) & (size > 1)
-            for as_words in ir.cases([(is_aligned, True), (ir.TRUE, False)]):
-                for i in ir.loop(1 if as_words else size):
-                    _move(tasks, partial(_word, i) if as_words else partial(_element, i))
+        per_row = ir.let(lookup.width // size)
+        with launch(ir.ceil_div(lookup.count * per_row, TILE), THREADS) as block:
+            numbers = (ir.let(block.index * TILE + place) for place in block.striped(ITEMS))
+            units = [_unit(lookup, order, number, per_row, size) for number in numbers]
+            with ir.when(((address_bits(table) | address_bits(out)) % 8 == 0) & (size > 1)):
+                _move(units, lambda array: ir.at(array.address(0), [1], WORD, "word"))
+            with ir.otherwise():
+                for i in ir.loop(size):
+                    _move(units, partial(Memory.part, start=i))
 
 
-def _word(i: Value, array: Memory) -> Memory:
-    return ir.at(array.address(0), [1], WORD, "word")
+def _unit(
+    lookup: Lookup, order: Callable[[Value], Value], number: Value, per_row: Value, size: int
+) -> _Unit:
+    inside = ir.let(ir.minimum(number, lookup.count * per_row - 1))
+    place = ir.let(order(ir.let(inside // per_row)).astype(ir.INDEX))
+    row, column = lookup.resolve(lookup.indices[place]), ir.let(inside % per_row * size)
+    is_written = (number == inside) & ((row >= 0) | (not lookup.operator.keeps_skipped))
+    return _Unit(
+        lookup.row(row).part(column), lookup.out.row(place).part(column), row >= 0, is_written
+    )
 
 
-def _element(i: Value, array: Memory) -> Memory:
-    return replace(array, offset=array.offset + i)
-
-
-def _move(
-    tasks: Sequence[tuple[Value, Memory, Memory, Value]], view: Callable[[Memory], Memory]
-) -> None:
+def _move(units: Sequence[_Unit], view: Callable[[Memory], Memory]) -> None:
     """All loads, and then all stores."""
-    values = []
-    for row, source, _, _ in tasks:
-        unit = view(source)
-        values.append(ir.var(0, unit.dtype))
-        with ir.when(row >= 0):
-            values[-1].set(unit[0])
-    for value, (_, _, target, is_written) in zip(values, tasks, strict=True):
-        with ir.when(is_written):
-            view(target)[0] = value
+    sources = [view(unit.source) for unit in units]
+    values = [ir.var(0, source.dtype) for source in sources]
+    for unit, source, value in zip(units, sources, values, strict=True):
+        with ir.when(unit.is_read):
+            value.set(source[0])
+    for unit, value in zip(units, values, strict=True):
+        with ir.when(unit.is_written):
+            view(unit.target)[0] = value

@@ -88,11 +88,11 @@ def _multiply(
     for first in ir.loop(start, stop, ROUND):
         subtotals = [ir.var(0, dtype) for _ in places]
         for row in ir.loop(first, ir.minimum(first + ROUND, stop), SLAB):
-            for step in range(0, SLAB, THREADS // SIDE):
-                own = ir.let(row + level + step)
+            for skipped in range(0, SLAB, THREADS // SIDE):
+                own = ir.let(row + level + skipped)
                 for slab, column in zip(slabs, columns, strict=True):
                     element = patches.read(ir.let(ir.minimum(own, stop - 1)), column)
-                    slab[level + step, lane] = ir.select(own < stop, element, 0)
+                    slab[level + skipped, lane] = ir.select(own < stop, element, 0)
             block.sync()
             for step in ir.loop(SLAB):
                 a, b = (

@@ -90,7 +90,8 @@ def test_large_matrices(form, rng):
 def test_spare_room_and_infinities_count_for_nothing():
     triple = np.float32([2, np.inf, np.nan]), np.int32([0, 1, 99]), np.int32([0, 1, 2, 2])
     for x in (np.float32([3, 1, np.nan]), np.float32([[3, 3], [1, 1], [np.nan, np.inf]])):
-        assert (ARRAYS.sparse_dot(triple, x).T == [6, np.inf, 0]).all()
+        result = ARRAYS.sparse_dot(triple, x)
+        np.testing.assert_array_equal(result.T, np.broadcast_to([6, np.inf, 0], result.T.shape))
 
 
 @pytest.mark.parametrize("flips", [False, True])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import mmap
 from typing import Any
 
@@ -27,9 +28,9 @@ def gather(
 ) -> Any:
     operator, args = _operator(mode, sort, out_dtype), (table, indices, None, None)
     keeps_skipped = mode == "skip" and out is not None
-    if type(table) is type(indices) is np.ndarray and table.flags.carray and not keeps_skipped:
-        if table.base is None or not _is_mapped(table):
-            return run(operator, args, out)
+    is_plain = type(table) is type(indices) is np.ndarray and table.flags.carray
+    if is_plain and not (keeps_skipped or _is_mapped(table)):
+        return run(operator, args, out)
 
     def at_home(home: str) -> Any:
         return Gather.shared(operator.mode, operator.sort, operator.out_dtype, home, keeps_skipped)
@@ -40,10 +41,11 @@ def gather(
         return cuda.run(indices, device, at_home("host"), args, out)
     array = interop.as_numpy("table", table)
     is_mapped = _is_mapped(array)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
-        args = _strided(array, indices, is_mapped)
-    else:
+    is_direct = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    if is_direct or (out is not None and np.may_share_memory(array, interop.as_numpy("out", out))):
         args = array, *args[1:]
+    else:
+        args = _strided(array, indices, is_mapped)
     result = run(at_home("file" if is_mapped else "memory"), args, out)
     return interop.like(table, result) if out is None else out
 
@@ -61,11 +63,9 @@ def _is_mapped(array: Any) -> bool:
 
 def _strided(table: Array, indices: Any, is_mapped: bool) -> tuple[Any, ...]:
     """Arguments that describe `table` by its strides, unless its rows have no single one."""
-    size, axes = table.itemsize, [a for a in zip(table.shape, table.strides, strict=True)][1:]
+    size, axes = table.itemsize, list(zip(table.shape, table.strides, strict=True))[1:]
     axes = [(extent, stride) for extent, stride in axes if extent > 1] or [(1, size)]
-    is_even = all(
-        outer[1] == n * stride for outer, (n, stride) in zip(axes, axes[1:], strict=False)
-    )
+    is_even = all(outer == n * inner for (_, outer), (n, inner) in itertools.pairwise(axes))
     if is_even and table.flags.aligned and table.dtype.isnative:
         step = axes[-1][1] // size
         strides = table.strides[0] // size, None if step == 1 else step

@@ -145,8 +145,8 @@ class Patches:
         self.geometry = geometry = operator.geometry(x.shape)
         self.is_planar, self.groups = operator.is_planar, geometry.groups
         self.rows, self.width = ir.as_value(geometry.rows), ir.as_value(geometry.width)
-        image = geometry.down.size, geometry.across.size
-        image = (geometry.channels, *image) if self.is_planar else (*image, geometry.channels)
+        sides = geometry.down.size, geometry.across.size
+        image = (geometry.channels, *sides) if self.is_planar else (*sides, geometry.channels)
         self.x = x.reshape(geometry.images, *image)
         self.out = out.reshape(self.groups, self.width, self.width)
 

@@ -54,7 +54,7 @@ class Finish:
             quotient, remainder = _divide(ir.let(sum_), total, share)
             total = total.view(quotient.dtype)
             if not (statistics or self.dtype.startswith("float")):
-                rounds_up = remainder + remainder + (quotient & 1) > total
+                rounds_up = ir.let(remainder + remainder + (quotient & 1)) > total
                 return self._saturate(ir.let(ir.select(rounds_up, quotient + 1, quotient)))
             if share.dtype != self.real:
                 share = ir.let(1 / total.astype(self.real))

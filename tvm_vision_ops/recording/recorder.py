@@ -99,7 +99,7 @@ class HessianRecorder:
         return Hessians(matrices, {name: self._rows[i] for name, i in places.items()})
 
     def weight(self, name: str) -> Array:
-        """A layer's weights as [outputs, d], or [groups, outputs, d], in the order of its Hessian."""
+        """A layer's weights as [outputs, d] or [groups, outputs, d], in its Hessian's order."""
         layer = self._layers[name]
         weight = self._model.evaluate(layer.weight).transpose(layer.weight_axes)
         if not layer.tap.convolution:

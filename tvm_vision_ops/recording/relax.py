@@ -120,7 +120,7 @@ def _kind(expr: Any) -> str:
 
 
 def _bind(main: Any, params: Any) -> dict[Any, Array]:
-    """Weights by name, or in order as Relax's importers leave them or `detach_params` gives them."""
+    """Weights by name, or in order: as importers leave them, or `detach_params` gives them."""
     params = (main.attrs or {}).get("params", {}) if params is None else params
     by_name = {_name(variable): variable for variable in main.params}
     if isinstance(params, Mapping) and "main" in params and "main" not in by_name:

@@ -46,7 +46,7 @@ def _take(node: Any) -> Call | None:
         return None
     specs = specs_of(operator, args)
     operator.check(specs)
-    return graph.row_lookup(*args[:2], specs, node.attrs.axis, str(node.attrs.mode))
+    return graph.row_lookup(args[0], args[1], specs, node.attrs.axis, str(node.attrs.mode))
 
 
 TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {

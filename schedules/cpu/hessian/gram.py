@@ -111,7 +111,7 @@ class Gram:
                     self._task(sums, panels, task, size, row == first)
 
     def _slabs(self, start: Value, stop: Value) -> Iterator[tuple[Memory, Value, Value]]:
-        """Of about equal size. Each panel has a spare row, so that they do not alias in the cache."""
+        """Of about equal size. A spare row keeps the panels from aliasing in the cache."""
         (panels,) = ir.scratch((self.panels * (SLAB + 1) * self.lanes, self.dtype))
         step = ir.let(ir.ceil_div(stop - start, ir.let(ir.ceil_div(stop - start, SLAB))))
         for row in ir.loop(start, stop, step):

@@ -24,7 +24,7 @@ class Grid(NamedTuple):
 
 
 class Taps(NamedTuple):
-    count: int
+    number: int
     offset: Callable[[Value], tuple[Value, Value]]  # from a row's place to a tap's
     first_channel: Index
     channels: Value
@@ -36,12 +36,12 @@ def pack(
 ) -> None:
     lanes = panels.shape[2].static or 0
     (line,) = ir.scratch(((panels.shape[0] + 1) * lanes, panels.dtype))
-    offsets = ir.local(2 * taps.count, ir.INDEX).reshape(taps.count, 2)
-    for tap in ir.loop(taps.count):
+    offsets = ir.local(2 * taps.number, ir.INDEX).reshape(taps.number, 2)
+    for tap in ir.loop(taps.number):
         offsets[tap, 0], offsets[tap, 1] = taps.offset(tap)
     simd.fill(line, 0)
     for row, image, top, left in _places(grid, first, count):
-        for tap in llvm.rolled(taps.count):
+        for tap in llvm.rolled(taps.number):
             y, x = ir.let(top + offsets[tap, 0]), ir.let(left + offsets[tap, 1])
             columns = line.part(tap * taps.pitch)
             with ir.when((y >= 0) & (y < images.shape[1]) & (x >= 0) & (x < images.shape[2])):

@@ -29,7 +29,8 @@ def suits(simd: Simd, patches: Patches) -> Value:
     if geometry.taps == 1 or any(s.stride > 1 or s.taps > TAPS_MOST for s in sweeps):
         return ir.FALSE
     down, across = (ir.as_value(s.stops) >= (s.taps - 1) * s.dilation for s in sweeps)
-    return down & across & (patches.rows >= ROWS_LEAST) & (geometry.depth >= DEPTH_LEAST)
+    is_deep = ir.as_value(geometry.depth) >= DEPTH_LEAST
+    return (patches.rows >= ROWS_LEAST) & is_deep & down & across
 
 
 def _stretch(sweep: Sweep, number: Value) -> tuple[Value, Value]:

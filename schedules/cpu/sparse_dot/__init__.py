@@ -53,7 +53,7 @@ def schedule(
                 for chunk in share_out(simd, matrix, out):
                     for kernel in ir.cases(kernels):
                         kernel(simd, chunk)
-            for _ in ir.cases([(flips, None)]):
+            with ir.when(flips):
                 transpose(simd, product.out, out)
         ir.require(has_strays[0] == 0, BAD_COLUMN)
 
@@ -84,7 +84,7 @@ def _by_rows(simd: Simd, product: Product) -> Memory:
     aligns = is_reread & straddles & (not operator.scatters)
     is_copied = ir.let(product.width > 1 if operator.flips_dense else aligns)
     x = _scratch_if(is_copied, given)
-    for _ in ir.cases([(is_copied, None)]):
+    with ir.when(is_copied):
         if operator.flips_dense:
             transpose(simd, x, product.x)
         else:

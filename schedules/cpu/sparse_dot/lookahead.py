@@ -1,4 +1,4 @@
-"""The dense side, which is visited a panel of columns at a time, at the rows that `indices` names."""
+"""The dense side, visited a panel of columns at a time, at the rows that `indices` names."""
 
 from __future__ import annotations
 

@@ -87,28 +87,31 @@ def gather(slices: Slices, x: Memory, out: Memory) -> None:
     (carries,) = ir.scratch((slices.count * width, out.dtype))
     carries = carries.reshape(ir.let(slices.count), width)
     for block, number, own, team in _teams(slices, x, out.dtype):
-        total, opening = ir.var(0, out.dtype), ir.var(0, out.dtype)
         rows = out.part(own.first.row).column(team.column)
-
-        def finish_row(row: Value) -> None:
-            with ir.when(row == team.begin.row):  # noqa: B023
-                opening.set(total)  # noqa: B023
-            with ir.otherwise():
-                rows[row] = total  # noqa: B023
-            total.set(0)  # noqa: B023
-
-        def fetch(entry: Value) -> Value:
-            return x[own.matrix.column(entry), team.column]  # noqa: B023
-
-        with ir.when(team.has_column):
-            for _, entry, element in _walk(own, team, fetch, finish_row):
-                total += own.matrix.data[entry] * element.astype(out.dtype)
+        opening, total = _sum_rows(own, team, x.column(team.column), rows)
         before, carried = _carry_across_teams(block, team, total)
         with ir.when(team.has_column & (team.end.row > team.begin.row)):
             rows[team.begin.row] = before + opening
         with ir.when(team.has_column & (block.thread + (1 << team.bits) >= THREADS)):
             carries[number, team.column] = carried
     _carry_across_blocks(slices, carries, out)
+
+
+def _sum_rows(own: Slice, team: Team, x: Memory, rows: Memory) -> tuple[Value, Value]:
+    """For one column. Writes whole rows, and returns its shares of the first and of the last."""
+    opening, total = ir.var(0, rows.dtype), ir.var(0, rows.dtype)
+
+    def finish_row(row: Value) -> None:
+        with ir.when(row == team.begin.row):
+            opening.set(total)
+        with ir.otherwise():
+            rows[row] = total
+        total.set(0)
+
+    with ir.when(team.has_column):
+        for _, entry, element in _walk(own, team, lambda i: x[own.matrix.column(i)], finish_row):
+            total += own.matrix.data[entry] * element.astype(rows.dtype)
+    return opening, total
 
 
 def _carry_across_teams(block: Block, team: Team, own: Value) -> tuple[Value, Value]:
