@@ -1,8 +1,11 @@
+import importlib
+
 import nvcc
 import pytest
 import tflite
 import tvm
 from PIL import Image
+from reference import assert_hessian, conv2d_hessian
 
 import tvm_vision_ops as tvo
 from demo import assets
@@ -27,6 +30,17 @@ def test_the_whole_detector_builds_for_cuda():
     for name in ("resize_area", "get_valid_counts", "non_max_suppression"):
         assert f"tvo_{name}" in source
     assert not nvcc.complaints(source)
+
+
+def test_its_hessians_can_be_recorded(rng):
+    model = tflite.Model.GetRootAsModel(assets.BLAZEFACE.path().read_bytes(), 0)
+    frontend = importlib.import_module(f"tvm.{host.GRAPH_LEVEL}.frontend.tflite")
+    imported = frontend.from_tflite(model)
+    recorder = tvo.HessianRecorder(*imported if host.HAS_RELAY else [imported])
+    image = rng.random((1, 128, 128, 3), dtype="float32")
+    first, *others = recorder.record([image]).values()
+    assert_hessian(first, conv2d_hessian(image, (5, 5), (2, 2), (1, 1, 2, 2)))
+    assert len(others) == 36 and others[0].shape == (24, 9, 9)
 
 
 def test_a_download_with_the_wrong_hash_is_refused(monkeypatch, tmp_path):

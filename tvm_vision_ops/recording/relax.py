@@ -121,11 +121,15 @@ def _kind(expr: Any) -> str:
 
 def _bind(main: Any, params: Any) -> dict[Any, Array]:
     """Weights by name, or in order: as importers leave them, or `detach_params` gives them."""
-    params = (main.attrs or {}).get("params", {}) if params is None else params
+    if params is None:
+        attached = (main.attrs or {}).get("params", [])
+        params = attached if len(attached) < len(main.params) else []  # or it has them as constants
     by_name = {_name(variable): variable for variable in main.params}
     if isinstance(params, Mapping) and "main" in params and "main" not in by_name:
         params = params["main"]
     if not isinstance(params, Mapping):
+        if len(params) >= len(by_name):
+            raise ValueError(f"params has {len(params)} arrays, but the model takes {len(by_name)}")
         params = dict(zip(list(by_name)[len(by_name) - len(params) :], params, strict=True))
     if unknown := params.keys() - by_name.keys():
         raise ValueError(f"params has {sorted(unknown)}, which the model does not take")
