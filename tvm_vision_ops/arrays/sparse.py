@@ -15,7 +15,7 @@ def _unpack(name: str, matrix: Any) -> tuple[tuple[Any, Any, Any], tuple[int, ..
     """For a sparse matrix: the triple and shape of a CSR one, and whether that is its transpose."""
     if type(matrix) is np.ndarray:
         return None
-    if layout := getattr(matrix, "format", None):
+    if isinstance(layout := getattr(matrix, "format", None), str):
         parts = (matrix.data, matrix.indices, matrix.indptr) if layout in ("csr", "csc") else None
     elif (layout := str(getattr(matrix, "layout", "")).removeprefix("torch.")) == "sparse_csr":
         parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()

@@ -56,6 +56,7 @@ class HessianRecorder:
             warnings.warn(f"these layers are not recorded:{reasons}", stacklevel=2)
 
         self._taps = list(dict.fromkeys(layer.tap for layer in self._layers.values()))
+        self._places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
         machine.claim_cores()
         target = machine.host_target() if target is None else tvm.target.Target(target)
         self._run = self._model.build(self._taps, target)
@@ -70,8 +71,8 @@ class HessianRecorder:
         outputs = self._run(self._check(batch))
         matrices, shapes = outputs[::2], outputs[1::2]
         # No product is larger than both of its columns' squares, so the diagonal tells.
-        for name, layer in self._layers.items():
-            if not np.isfinite(matrices[self._taps.index(layer.tap)].diagonal(0, -1, -2)).all():
+        for name, i in self._places.items():
+            if not np.isfinite(matrices[i].diagonal(0, -1, -2)).all():
                 raise ValueError(f"this batch yields NaN or infinity in layer {name}")
         rows = [_rows(tap, shape) for tap, shape in zip(self._taps, shapes, strict=True)]
         if any(rows):
@@ -94,9 +95,8 @@ class HessianRecorder:
         if not self._sums:
             raise RuntimeError("no data has been recorded yet")
         means = [total / max(rows, 1) for total, rows in zip(self._sums, self._rows, strict=True)]
-        places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
-        matrices = {name: means[i] for name, i in places.items()}
-        return Hessians(matrices, {name: self._rows[i] for name, i in places.items()})
+        matrices = {name: means[i] for name, i in self._places.items()}
+        return Hessians(matrices, {name: self._rows[i] for name, i in self._places.items()})
 
     def weight(self, name: str) -> Array:
         """A layer's weights as [outputs, d] or [groups, outputs, d], in its Hessian's order."""
