@@ -25,6 +25,7 @@ class Suite(NamedTuple):
     reference: str  # the contender whose answers the others must give
     mean_goal: float | None = None
     least_goal: float | None = None
+    unranked: tuple[str, ...] = ()  # peers that are shown, but are no part of the goal
 
 
 def _nms_cases(name, iou, classes=None, **scene):
@@ -129,6 +130,7 @@ def _conv_case(images, side, channels, taps=3, stride=1, groups=1, layout="NCHW"
     return Case(name, "conv2d_hessian", make)
 
 
+_STOCK = "stock-relax", "stock-relay"  # its `take` checks nothing, and has its result in place
 _DENSE = [
     _hessian_case(*s)
     for s in ((65536, 64), (16384, 256), (4096, 768), (6000, 900), (2048, 2048), (2048, 4096))
@@ -291,7 +293,7 @@ SUITES = {
         ],
         "scipy",
     ),
-    "gather": Suite(_LOOKUPS, "numpy", mean_goal=2, least_goal=1.3),
+    "gather": Suite(_LOOKUPS, "numpy", mean_goal=2, least_goal=1.3, unranked=_STOCK),
     "hessian": Suite(_DENSE, "numpy", mean_goal=1.2),
     "conv-hessian": Suite(_CONVOLUTIONS, "numpy", least_goal=2.5),
     "hessian-awkward": Suite(
@@ -322,6 +324,7 @@ SUITES = {
         ],
         "numpy",
         least_goal=1,
+        unranked=_STOCK,
     ),
 }
 

@@ -19,6 +19,10 @@ def report(name, suite, times, peers, ours, references=()):
 
         return [cell(times[c][case]) if case in times[c] else "" for c in contenders]
 
+    peers, references = (
+        [p for p in peers if p not in suite.unranked],
+        [*references, *suite.unranked],
+    )
     peers, ours, others = ([c for c in g if times.get(c)] for g in (peers, ours, references))
     ratios = {case: fastest_peer(times, peers, case) / t for case, t in times["arrays"].items()}
     rows = [

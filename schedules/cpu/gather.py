@@ -112,7 +112,7 @@ class _Walk(NamedTuple):
         """A loop over (the row to copy, or None for zeros; where to)."""
         lookup = self.lookup
         is_far = ir.let(lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST)
-        for step in llvm.rolled(self.begin, self.end):
+        for step in ir.loop(self.begin, self.end):
             with ir.when(is_far):
                 later = self.order(ir.minimum(step + distance, self.end - 1))
                 prefetch(lookup.row(lookup.indices[later]))  # a stray address does no harm
