@@ -85,7 +85,7 @@ _, axes = plt.subplots(figsize=(8, 4), layout="constrained")
 for method, percentages in errors.items():
     axes.plot(labels, percentages, "o-", label=method)
     print(f"{method}: mean output error {np.mean(percentages):.1f}%")
-axes.set(ylabel="output error on held-out inputs, %", ylim=0, title="ResNet-18 at 4 bits")
+axes.set(ylabel="held-out error, %", ylim=0, title="ResNet-18 at 4 bits")
 axes.tick_params("x", rotation=90)
 axes.legend()
 plt.savefig(sys.argv[1] if len(sys.argv) > 1 else "gptq.png")

@@ -96,7 +96,7 @@ def test_a_resize_prints_and_parses():
 def test_only_an_area_resize_leaves_its_neighbours(level, rng):
     def make(x):
         doubled = relay.image.resize2d(
-            x + x, (12, 18), None, "NHWC", "nearest_neighbor", "asymmetric"
+            relay.abs(x), (12, 18), None, "NHWC", "nearest_neighbor", "asymmetric"
         )
         return -relay.image.resize2d(doubled, (4, 5), layout="NHWC", method="area")
 
@@ -105,5 +105,5 @@ def test_only_an_area_resize_leaves_its_neighbours(level, rng):
     with tvo.enable(), tvm.transform.PassContext(level, config={"tir.disable_cse_tir": True}):
         (resized,) = run_module(module, "llvm", vm=False)(x)
         kernels = relay.build(module, "llvm").get_graph_json()
-    np.testing.assert_allclose(resized, -reference.resize_area(2 * x, (4, 5)), atol=1e-6)
-    assert ("fused_add_image_resize2d" in kernels) == (level > 0)
+    np.testing.assert_allclose(resized, -reference.resize_area(x, (4, 5)), atol=1e-6)
+    assert ("fused_abs_image_resize2d" in kernels) == (level > 0)

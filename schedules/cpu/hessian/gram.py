@@ -56,27 +56,30 @@ class Gram:
             copies = ir.let(ir.select(is_private, team, 1))
             each_round = ir.let(copies * SLAB * SLABS_PER_ROUND)
             is_long = ir.let(rows > each_round)
-            spare, totals = ir.scratch(
-                ((copies - 1) * sums.size, self.dtype),
-                (ir.select(is_long, sums.size, 0), "float64"),
-            )
-            spare, totals = spare.reshape(copies - 1, *sums.shape), totals.reshape(*sums.shape)
+            shape = ir.let(ir.select(is_long, sums.shape[0], 0)), sums.shape[1]
+            sizes = ((copies - 1) * sums.size, self.dtype), (shape[0] * shape[1], "float64")
+            spare, totals = ir.scratch(*sizes)
+            spare, totals = spare.reshape(copies - 1, *sums.shape), totals.reshape(*shape)
             for done in ir.loop(0, rows, each_round):
                 count = ir.let(ir.minimum(rows - done, each_round))
                 used = ir.let(ir.minimum(copies, count))
                 self._round(sums, spare, used, team, done, count, pack)
                 with ir.when((used > 1) | is_long):
-                    for place in self._vectors():
-                        total = ir.var(sums.load(place, self.lanes))
-                        for copy in ir.loop(used - 1):
-                            total += spare.load((copy, *place), self.lanes)
-                        with ir.when(is_long):
-                            wide = ir.var(total.astype("float64"))
-                            with ir.when(done > 0):
-                                wide += totals.load(place, self.lanes)
-                            totals[place] = wide
-                            total.set(wide)
-                        sums[place] = total
+                    self._merge(sums, spare.part(0, used - 1), totals, done > 0)
+
+    def _merge(self, sums: Memory, spare: Memory, totals: Memory, continues: Value) -> None:
+        """Adds the other threads' copies to `sums`, and earlier rounds if `totals` has rows."""
+        for place in self._vectors():
+            total = ir.var(sums.load(place, self.lanes))
+            for copy in ir.loop(spare.shape[0]):
+                total += spare.load((copy, *place), self.lanes)
+            with ir.when(totals.shape[0] > 0):
+                wide = ir.var(total.astype("float64"))
+                with ir.when(continues):
+                    wide += totals.load(place, self.lanes)
+                totals[place] = wide
+                total.set(wide)
+            sums[place] = total
 
     def _vectors(self) -> Iterator[tuple[Value, Value]]:
         for row in ir.loop(self.height):
