@@ -22,6 +22,7 @@ THREADS = (SIDE // OWN) ** 2
 SLAB = 16  # rows in shared memory
 ROUND = 256  # rows that a float32 sum takes in before it is moved to a float64
 BLOCKS_WANTED = 1024
+RESIDENT = {"float32": 2, "float64": 1}  # blocks on a processor
 
 
 @strategy.register(Hessian, "cuda")
@@ -37,7 +38,7 @@ def schedule(
     tiles, parts = ir.let(tiles), ir.let(parts)
     sums = sums.reshape(patches.groups, tiles, parts, SIDE, SIDE)
 
-    with launch(patches.groups * tiles * parts, THREADS, 2) as block:
+    with launch(patches.groups * tiles * parts, THREADS, RESIDENT[patches.out.dtype]) as block:
         rest, part = ir.let(block.index // parts), ir.let(block.index % parts)
         group, tile = ir.let(rest // tiles), ir.let(rest % tiles)
         start, stop = (ir.let(patches.rows * (part + n) // parts) for n in (0, 1))
