@@ -40,7 +40,8 @@ def exact(body: Stmt) -> Stmt:
     rewriter = _Rewriter()
     kinds = *_ARITHMETIC, *COMPARISONS, *_EXTREMES, tir.Cast, host.Call, tir.FloatImm
     body = host.rewrite(body, kinds, rewriter.replace)
-    return tir.AttrStmt(0, "pragma_import_c", host.string("".join(rewriter.defined.values())), body)
+    source = host.CUDA_PRELUDE + "".join(rewriter.defined.values())
+    return tir.AttrStmt(0, "pragma_import_c", host.string(source), body)
 
 
 class _Rewriter:

@@ -42,6 +42,14 @@ string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
 _cuda = functools.cache(tvm.cuda)
 CPU, CUDA = 1, 2  # DLPack's device types
 _FFI_INT, _FFI_DEVICE = 1, 6  # type indices in TVM 0.27's calling convention
+# TVM 0.19's preamble for float16 defines an `htanh`, and since 12.8 CUDA has its own.
+_RENAME_HTANH = """
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208 && __CUDA_ARCH__ >= 530
+#include <cuda_fp16.h>
+#define htanh tvm_htanh
+#endif
+"""
+CUDA_PRELUDE = _RENAME_HTANH if HAS_RELAY else ""
 
 
 def dtype_of(expr: Expr) -> str:
