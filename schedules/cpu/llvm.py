@@ -183,12 +183,12 @@ def popcount(bits: Value) -> Value:
 
 
 def trailing_zeros(bits: Value) -> Value:
-    return _call(bits.dtype, "cttz", bits.expr, ir.constant(False, "bool").expr).astype(ir.INDEX)
+    return _call(bits.dtype, "cttz", bits.expr, ir.FALSE.expr).astype(ir.INDEX)
 
 
 def bit_length(number: Value) -> Value:
     """As Python's, of a number taken as unsigned."""
-    zeros = _call(number.dtype, "ctlz", number.expr, ir.constant(False, "bool").expr)
+    zeros = _call(number.dtype, "ctlz", number.expr, ir.FALSE.expr)
     return ir.bits_of(number.dtype) - zeros.astype(ir.INDEX)
 
 

@@ -27,6 +27,10 @@ class Simd:
         self.has_avx2, self.has_avx512bw = "avx2" in features, "avx512bw" in features
         self.mask_dtype = f"uint{self.lanes}"
 
+    def lanes_of(self, dtype: str) -> int:
+        """How many elements of `dtype` one vector holds."""
+        return self.lanes * 32 // ir.bits_of(dtype)
+
     def round_up(self, count: Value) -> Value:
         return ir.let(ir.ceil_div(count, self.lanes) * self.lanes)
 
@@ -101,7 +105,7 @@ class Simd:
         if size is not None and 0 < size <= 2 * self.lanes:
             target[0] = source.load(0, size)
             return
-        lanes = max(self.lanes * 32 // ir.bits_of(source.dtype), self.lanes)
+        lanes = max(self.lanes_of(source.dtype), self.lanes)
         for index, count in self.chunks(0, source.size, lanes):
             self.store(target, index, count, self.load(source, index, count, lanes))
 
@@ -112,7 +116,7 @@ class Simd:
 
     def panel(self, dtype: str) -> int:
         """How many sums fit in registers, with room to work."""
-        return 8 * self.lanes * 32 // ir.bits_of(dtype)
+        return 8 * self.lanes_of(dtype)
 
     def pick(self, array: Memory, start: Index, offsets: Value) -> Value:
         """`array[start + offsets]`, with the offsets taken modulo the two vectors that it reads."""

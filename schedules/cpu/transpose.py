@@ -14,7 +14,7 @@ BLOCK = 64  # rows and columns that a thread takes at a time
 def transpose(simd: Simd, target: Memory, source: Memory) -> None:
     rows, columns = source.shape
     across = ir.let(ir.ceil_div(columns, BLOCK))
-    sides = simd.lanes * 32 // ir.bits_of(source.dtype), 4, 1
+    sides = simd.lanes_of(source.dtype), 4, 1
     choices = [(ir.minimum(rows, columns) >= side, side) for side in dict.fromkeys(sides)]
     for block in threads.split(ir.ceil_div(rows, BLOCK) * across, threads.workers_for(source.size)):
         top, left = ir.let(block // across * BLOCK), ir.let(block % across * BLOCK)
@@ -40,7 +40,7 @@ def transposed(vectors: list[Value]) -> list[Value]:
 
 def add_transpose(simd: Simd, square: Memory) -> None:
     """In place."""
-    size, side = square.shape[0], simd.lanes * 32 // ir.bits_of(square.dtype)
+    size, side = square.shape[0], simd.lanes_of(square.dtype)
     tiles = ir.let(size // side)
     for band in threads.share(ir.let(tiles + 1), threads.workers_for(square.size), ir.TRUE):
         top = ir.let((tiles - band) * side)

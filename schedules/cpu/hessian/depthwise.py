@@ -21,7 +21,7 @@ def suits(simd: Simd, patches: Patches) -> Value:
 
 def multiply(simd: Simd, patches: Patches, images: Memory) -> None:
     taps, dtype, rows = patches.geometry.taps, patches.out.dtype, ir.let(patches.rows)
-    lanes = simd.lanes * 32 // ir.bits_of(dtype)
+    lanes = simd.lanes_of(dtype)
     for task in threads.split(
         -(-patches.groups // lanes), threads.workers_for(patches.x.size * taps)
     ):

@@ -37,7 +37,7 @@ class Gram:
 
     @property
     def lanes(self) -> int:
-        return self.simd.lanes * 32 // ir.bits_of(self.dtype)
+        return self.simd.lanes_of(self.dtype)
 
     @property
     def panels(self) -> Value:

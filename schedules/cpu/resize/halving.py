@@ -33,7 +33,7 @@ def halve(simd: Simd, job: Resizing) -> None:
 
 
 def _lanes(simd: Simd, dtype: str) -> int:
-    return simd.lanes * 32 // ir.bits_of(_SUM_TYPES[dtype])
+    return simd.lanes_of(_SUM_TYPES[dtype])
 
 
 def _halve_row(pair: Memory, out: Memory, depth: int, lanes: int) -> None:

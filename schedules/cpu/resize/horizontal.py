@@ -25,7 +25,7 @@ class Plan:
 
     def __init__(self, simd: Simd, job: Resizing, dtype: str) -> None:
         self.simd, self.job, self.dtype = simd, job, dtype
-        self.stretch = simd.lanes * 32 // ir.bits_of(dtype)  # the strip's elements in a vector
+        self.stretch = simd.lanes_of(dtype)  # the strip's elements in a vector
         self.lanes = self.stretch // self.taps_per_step
         _, _, width, self.depth = job.resized_shape
         self.length, self.taps = ir.let(width * self.depth), ir.let(job.columns.taps_most)

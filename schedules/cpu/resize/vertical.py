@@ -17,7 +17,7 @@ def sum_rows(simd: Simd, plane: Memory, window: Window, strip: Memory, bias: int
     """Leaves `bias` plus the sum in `strip`."""
     dtype, length = strip.dtype, ir.let(plane.shape[1] * plane.shape[2])
     wrapping = dtype.replace("int16", "uint16")
-    lanes = VECTORS * simd.lanes * 32 // ir.bits_of(dtype)
+    lanes = VECTORS * simd.lanes_of(dtype)
     taps = ir.let(1 + ir.ceil_div((window.total - window.head).astype(ir.INDEX), window.unit))
     factors = ir.local(STREAMS, wrapping)
     for done in ir.loop(0, taps, STREAMS):

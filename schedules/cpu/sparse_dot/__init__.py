@@ -1,6 +1,6 @@
 """sparse_dot. The matrix is checked first, so the kernels for matrices trust it.
 
-Work is cut by non-zeros and rows together. Where the cuts fall depends on the shapes alone, so sums
+Work is cut by non-zeros and rows together. Where the cuts fall depends on the matrix alone, so sums
 are grouped in the same way at any thread count.
 """
 

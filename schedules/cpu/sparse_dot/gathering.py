@@ -20,7 +20,7 @@ NARROW_VECTORS_MOST = 2
 
 def multiply(simd: Simd, chunk: Chunk, x: Memory) -> None:
     begin, end, width, dtype = chunk.begin, chunk.end, x.shape[1], chunk.out.dtype
-    narrow = NARROW_VECTORS_MOST * simd.lanes * 32 // ir.bits_of(dtype)
+    narrow = NARROW_VECTORS_MOST * simd.lanes_of(dtype)
     row, entry = ir.var(begin.row), ir.var(begin.entry)
     with ir.when(chunk.has_short_rows & (width <= narrow)):
         row.set(end.row)

@@ -50,7 +50,7 @@ def _sum_long_rows(simd: Simd, chunk: Chunk, x: Memory) -> None:
 def _sum_short_rows(simd: Simd, chunk: Chunk, x: Memory) -> None:
     """All products first, with no branch to mispredict while loads miss. Then the rows' sums."""
     first, dtype = chunk.begin.entry, chunk.out.dtype
-    count, lanes = ir.let(chunk.end.entry - first), simd.lanes * 32 // ir.bits_of(dtype)
+    count, lanes = ir.let(chunk.end.entry - first), simd.lanes_of(dtype)
     (products,) = ir.scratch((count + simd.lanes, dtype))
     rest = ir.let(count % LANES)
     for begin, end, step in ((0, rest, 1), (rest, count, LANES)):
