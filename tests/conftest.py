@@ -2,12 +2,14 @@
 
 import os
 import sys
+from pathlib import Path
 
 # Before TVM loads. Three threads divide nothing evenly, and idle ones must not hog a small machine.
 os.environ.setdefault("TVM_NUM_THREADS", "3")
 os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "100")
 os.environ.setdefault("TVM_BIND_THREADS", "0")
 os.environ["TOPHUB_LOCATION"] = "NONE"
+os.environ.setdefault("TVO_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
 
 import devices
 import numpy as np

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ir, knobs, records, strategy
+from ..core import cache
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
-from ..workload import Workload, caches, extents_of
+from ..workload import Workload, caches, extents_of, target_key
 from . import machine
 
 
@@ -24,6 +25,7 @@ class Signature(NamedTuple):
     numbers: list[host.Expr]
     arrays: list[host.Buffer]
     results: list[host.Buffer]
+    key: object  # with the operator and the target, it settles the kernel's code
 
 
 class Kernel(NamedTuple):
@@ -67,19 +69,21 @@ def compiled(
     if variant not in _compiled:
         with _compiling, knobs.applied(config):
             if variant not in _compiled:  # another thread may have compiled it in the meantime
-                _compiled[variant] = _compile(operator, specs(), build)
+                _compiled[variant] = _compile(operator, specs(), build, variant)
     if not records.tell_sizes_apart(_families[key]):
         _for_any_size[key] = _compiled[variant]
     return _compiled[variant]
 
 
-def _compile(operator: Operator, specs: Sequence[Any], build: Build) -> Kernel:
+def _compile(operator: Operator, specs: Sequence[Any], build: Build, key: object) -> Kernel:
     results, trimmed = operator.results(specs), operator.trimmed()
-    function = build(trimmed or operator, _signature(operator, specs, results))
+    function = build(trimmed or operator, _signature(operator, specs, results, key))
     return Kernel(function, [np.dtype(spec.dtype) for spec in results], trimmed is not None)
 
 
-def _signature(operator: Operator, specs: Sequence[Any], results: Sequence[Spec]) -> Signature:
+def _signature(
+    operator: Operator, specs: Sequence[Any], results: Sequence[Spec], key: object
+) -> Signature:
     def declare(spec: Spec, name: str, fixed_width: bool = False) -> host.Buffer:
         shape = [host.tir.Var(f"{name}_{axis}", ir.INDEX) for axis in range(len(spec.shape))]
         if fixed_width:
@@ -98,13 +102,19 @@ def _signature(operator: Operator, specs: Sequence[Any], results: Sequence[Spec]
             parameter, value = host.number_parameter(operand.name, operand.dtype)
             numbers.append(parameter)
             args.append(ir.Value(value))
-    return Signature(args, numbers, arrays, [declare(spec, "result") for spec in results])
+    return Signature(args, numbers, arrays, [declare(spec, "result") for spec in results], key)
 
 
 def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., None]:
     """A function of the numbers, the arrays and then the results."""
-    args, numbers, arrays, results = signature
+    args, numbers, arrays, results, key = signature
     machine.claim_cores()
-    target = machine.host_target()
-    body = strategy.kernel(operator, target, args, results)
-    return host.build([*numbers, *arrays, *results], body, f"tvo_{operator.name}", target)
+    target, name = machine.host_target(), f"tvo_{operator.name}"
+    parameters = [*numbers, *arrays, *results]
+
+    def build() -> Any:
+        body = strategy.kernel(operator, target, args, results)
+        return host.build_module(parameters, body, name, target)
+
+    module = cache.library((key, target_key(target)), build)
+    return host.taking_arrays(module[name], parameters)

@@ -252,7 +252,11 @@ def build(
     parameters: Sequence[Any], body: Stmt, name: str, target: Target, returns: str | None = None
 ) -> Callable[..., Any]:
     """Compiles one function, to be called with writable, contiguous NumPy arrays and numbers."""
-    function: Callable[..., Any] = build_module(parameters, body, name, target, returns)[name]
+    return taking_arrays(build_module(parameters, body, name, target, returns)[name], parameters)
+
+
+def taking_arrays(function: Callable[..., Any], parameters: Sequence[Any]) -> Callable[..., Any]:
+    """A module's function, made to take NumPy arrays for those `parameters` that are buffers."""
     if not HAS_RELAY:
         return function
     from .calling import taking_numpy

@@ -1,0 +1,1 @@
+"""What every operator and interface builds on."""

@@ -1,0 +1,106 @@
+"""Compiled kernels, kept on disk as shared libraries so that other processes need not build them.
+
+An entry is named after everything that shapes its code, and ends in a checksum. Entries are
+disposable: whatever goes wrong with one, the kernel is built again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import tvm
+
+from .. import strategy
+
+MAX_BYTES = 1 << 30
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def library(key: object, build: Callable[[], Any]) -> Any:
+    """The runtime module that `build` makes, from the cache if it has been built before.
+
+    `repr(key)` must tell it from all else that this installation could build.
+    """
+    if (folder := _folder()) is None:
+        return build()
+    path = folder / f"{hashlib.sha256(repr((_installation(), key)).encode()).hexdigest()}.so"
+    with contextlib.suppress(OSError, RuntimeError):
+        return _load(path)
+    module = build()
+    with contextlib.suppress(OSError, RuntimeError, ValueError):  # such as no room, or no linker
+        _store(module, path)
+        _evict(folder)
+        return _load(path)
+    return module
+
+
+def _folder() -> Path | None:
+    """None if the cache is off, or if another user could put code there."""
+    name = os.environ.get("TVO_CACHE_DIR", platformdirs.user_cache_dir("tvm_vision_ops"))
+    if not name or os.name != "posix":
+        return None
+    try:
+        (folder := Path(name).resolve()).mkdir(0o700, parents=True, exist_ok=True)
+        own, *parents = (path.stat() for path in (folder, *folder.parents))
+    except OSError:
+        return None
+    is_safe = _is_private(own) and all(
+        _is_private(parent) or (parent.st_uid == 0 and parent.st_mode & stat.S_ISVTX)
+        for parent in parents
+    )
+    return folder if is_safe else None
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+@functools.cache
+def _installation() -> str:
+    """A digest of this package's source, of its schedule packs', and of the compiler's versions."""
+    strategy.load_packs()
+    packs = metadata.entry_points(group="tvm_vision_ops.schedules")
+    versions = tvm.__version__, tvm.__file__, tvm.target.codegen.llvm_version_major()
+    digest = hashlib.sha256(repr(versions).encode())
+    for name in sorted({"tvm_vision_ops", *(pack.module.partition(".")[0] for pack in packs)}):
+        top = Path(sys.modules[name].__file__ or "")
+        for source in sorted(top.parent.rglob("*.py")) if top.stem == "__init__" else [top]:
+            digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+def _load(path: Path) -> Any:
+    content = path.read_bytes()
+    if hashlib.sha256(content[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
+        raise OSError(f"{path} is damaged")
+    with contextlib.suppress(OSError):
+        path.touch()  # eviction goes by this date
+    return tvm.runtime.load_module(str(path))
+
+
+def _store(module: Any, path: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        module.export_library(str(draft := Path(scratch, path.name)))
+        content = draft.read_bytes()
+        draft.write_bytes(content + hashlib.sha256(content).digest())  # loaders ignore the tail
+        draft.replace(path)
+
+
+def _evict(folder: Path) -> None:
+    """Removes the least recently used entries that do not fit."""
+    entries = [(path.stat(), path) for path in folder.glob("[0-9a-f]" * 64 + ".so")]
+    room = MAX_BYTES
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        if (room := room - status.st_size) < 0:
+            path.unlink(missing_ok=True)
