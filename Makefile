@@ -87,5 +87,5 @@ tuned: .venv/relax/ready
 .venv/peers/ready: requirements/peers.txt
 	$(PYTHON) -m venv $(@D)
 	$(PEERS)/pip install --quiet --requirement requirements/peers.txt
-	$(PEERS)/pip install --quiet --no-deps openvino
+	$(PEERS)/pip install --quiet --no-deps openvino ultralytics ultralytics-thop
 	touch $@

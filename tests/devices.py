@@ -8,7 +8,7 @@ import emulator
 import pytest
 
 FOLDERS = {
-    "cpu": ("operators", "cpu", "tuning", "importers"),
+    "cpu": ("operators", "cpu", "networks", "tuning", "importers"),
     "emulator": ("operators", "cuda", "emulator"),
     "gpu": ("operators", "cuda", "gpu"),
 }

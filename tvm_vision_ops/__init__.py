@@ -34,6 +34,9 @@ if TYPE_CHECKING:  # they load on first use
     from .importers.heads import append_nms as append_nms
     from .importers.onnx import from_onnx as from_onnx
     from .importers.relax.torch import from_exported_program as from_exported_program
+    from .model import Model as Model
+    from .model import compile as compile
+    from .model import load as load
     from .recording import HessianRecorder as HessianRecorder
     from .recording import Hessians as Hessians
     from .tuning import tune as tune
@@ -61,6 +64,9 @@ __all__ = [
 _ON_MODELS = {
     "HessianRecorder": ".recording",
     "Hessians": ".recording",
+    "Model": ".model",
+    "compile": ".model",
+    "load": ".model",
     "tune": ".tuning",
     "append_nms": ".importers.heads",
     "from_onnx": ".importers.onnx",

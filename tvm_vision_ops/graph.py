@@ -6,7 +6,7 @@ import dataclasses
 import importlib
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -43,11 +43,13 @@ def encode(call: Call, expr_type: type) -> tuple[str, str, list[Any]]:
     return f"tvo.{operator.name}", settings, [arg for arg in args if isinstance(arg, expr_type)]
 
 
-def decode(name: str, settings: str, inputs: Sequence[Any]) -> Call:
+def decode(name: str, settings: str, inputs: Iterable[Any]) -> Call:
     """The reverse of `encode`, with `inputs` in the tensors' places."""
     kind, values, tensors = OPERATORS[name], json.loads(settings), iter(inputs)
-    args = tuple(values.pop(o.name) if o.name in values else next(tensors) for o in kind.operands)
-    return kind(**values), args
+    names = {field.name for field in dataclasses.fields(kind)}
+    operator = kind(**{key: values.pop(key) for key in names & values.keys()})
+    args = (values[o.name] if o.name in values else next(tensors) for o in operator.operands)
+    return operator, tuple(args)
 
 
 def area_resize(x: Any, size: Any, attrs: Any) -> Call | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from importlib import metadata
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from . import ir
 from .ir import builder, wrapping
@@ -23,6 +23,19 @@ Schedule: TypeAlias = Callable[[Any, Target, Sequence[Any], Sequence[ir.Memory]]
 _Schedule = TypeVar("_Schedule", bound=Schedule)
 
 _schedules: dict[tuple[type[Operator], str], Schedule] = {}
+
+
+class Packer(Protocol):
+    """The part of a schedule that prepares constant weights as a model compiles."""
+
+    def choose(self, operator: Any, target: Target, specs: Sequence[Spec]) -> dict[str, int]:
+        """The operator's `packing`, under the knobs in force."""
+
+    def pack(self, operator: Any, target: Target, weights: Any) -> Any:
+        """A float32 vector, for an operator that has its `packing`."""
+
+
+packers: dict[str, Packer] = {}  # by the kind of target
 
 
 def register(family: type[Operator], target_kind: str) -> Callable[[_Schedule], _Schedule]:

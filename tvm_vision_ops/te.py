@@ -12,6 +12,7 @@ from tvm import te
 from . import ir, knobs, ops, records, strategy
 from .ir import host
 from .knobs import Config
+from .ops.operands import Spec
 from .ops.operator import Call, Operator
 from .workload import Workload, observers
 
@@ -70,6 +71,27 @@ def lower(
         name=f"tvo_{operator.name}",
     )
     return tensors if isinstance(tensors, list) else [tensors]
+
+
+def standalone(
+    operator: Operator, specs: Sequence[Any], target: host.Target
+) -> tuple[list[Any], host.Stmt]:
+    """A kernel's parameters and body. They are the arguments that are not constants, and then the
+    results. Each dynamic extent of a tensor is a variable of its own.
+    """
+
+    def declare(spec: Spec) -> host.Buffer:
+        shape = [
+            extent_expr(n) if isinstance(n, int) else host.tir.Var("n", ir.INDEX)
+            for n in spec.shape
+        ]
+        return host.buffer(shape, spec.dtype, "tensor")
+
+    args = [declare(spec) if isinstance(spec, Spec) else spec for spec in specs]
+    results = list(map(declare, operator.results(specs)))
+    taps = [observer.lowered(Workload.of(operator, specs, target), args) for observer in observers]
+    body = host.sequence([*taps, strategy.kernel(operator, target, args, results)])
+    return strategy.variables(args) + results, body
 
 
 def _in_te(describe: Callable[..., Call]) -> Callable[..., Any]:

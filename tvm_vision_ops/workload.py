@@ -39,12 +39,16 @@ def extents_of(operator: Operator, specs: Sequence[Any]) -> Extents:
     """Those of the tensors that can vary, and those that the result is asked to have."""
     extents: list[Any] = []
     for operand, spec in zip(operator.operands, specs, strict=True):
-        if isinstance(operand, Tensor) and spec:
+        if isinstance(operand, Tensor) and spec and not operand.is_packed:
             axes = zip_longest(spec.shape, operand.layout(spec.shape))
             extents += [extent for extent, axis in axes if type(axis) is not int]
         elif isinstance(operand, Extent) and not operand.optional:
             extents.append(spec)
     return tuple([n if type(n) is int else None for n in extents])
+
+
+def _is_packed(operand: Any) -> bool:
+    return isinstance(operand, Tensor) and operand.is_packed
 
 
 class Workload(NamedTuple):
@@ -61,13 +65,20 @@ class Workload(NamedTuple):
 
     @classmethod
     def of(cls, operator: Operator, specs: Sequence[Any], target: Target) -> Workload:
-        def plain(arg: Any) -> Any:
+        """It leaves out how constant weights are packed, and their size: both follow the knobs."""
+
+        def plain(operand: Any, arg: Any) -> Any:
             if not isinstance(arg, Spec):
                 return SYMBOLIC if isinstance(arg, ir.Value) else arg
-            return _TENSOR, tuple(n if isinstance(n, int) else None for n in arg.shape), arg.dtype
+            known = (
+                n if isinstance(n, int) and not _is_packed(operand) else None for n in arg.shape
+            )
+            return _TENSOR, tuple(known), arg.dtype
 
-        attributes = json.dumps(dataclasses.asdict(operator))
-        return cls(PREFIX + operator.name, target_key(target), attributes, tuple(map(plain, specs)))
+        attributes = dataclasses.asdict(operator)
+        attributes |= {"packing": {}} if attributes.get("packing") else {}
+        arguments = tuple(map(plain, operator.operands, specs))
+        return cls(PREFIX + operator.name, target_key(target), json.dumps(attributes), arguments)
 
     @classmethod
     def from_task(cls, name: str, task_args: Sequence[Any]) -> Workload:

@@ -1,5 +1,15 @@
 """CPU schedules, for any LLVM target. Importing this package registers them."""
 
-from . import argsort, gather, hessian, nms, resize, scan, sparse_dot, valid_counts
+from . import argsort, gather, hessian, layers, nms, resize, scan, sparse_dot, valid_counts
 
-__all__ = ["argsort", "gather", "hessian", "nms", "resize", "scan", "sparse_dot", "valid_counts"]
+__all__ = [
+    "argsort",
+    "gather",
+    "hessian",
+    "layers",
+    "nms",
+    "resize",
+    "scan",
+    "sparse_dot",
+    "valid_counts",
+]

@@ -58,3 +58,10 @@ def add_transpose(simd: Simd, square: Memory) -> None:
                     square[top + n, left] = vector
                 for n, vector in enumerate(transposed(sums)):
                     square[left + n, top] = vector
+
+
+def interleaved(vectors: list[Value]) -> list[Value]:
+    """As many vectors, which hold lane 0 of each, then lane 1 of each, and so on."""
+    count, lanes = len(vectors), vectors[0].lanes
+    order = [i % count * lanes + i // count for i in range(count * lanes)]
+    return [ir.let(ir.shuffle(vectors, order[i : i + lanes])) for i in range(0, len(order), lanes)]

@@ -1,37 +1,14 @@
 """Read-only inputs between pages that may not be read: a stray load, or any store, would crash."""
 
-import ctypes
-import mmap
-
 import inputs
 import numpy as np
 import reference
+from guards import guarded
 from reference import assert_same
 
 import tvm_vision_ops as tvo
 
 f32 = np.float32
-
-
-def guarded(array, *, at_end, is_output=False):
-    pages = -(-array.nbytes // mmap.PAGESIZE) + 2
-    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), "uint8")
-    for page in (0, pages - 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, 0) == 0
-    start = (pages - 1) * mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
-    placed = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    placed[...] = array
-    if not is_output:
-        assert (
-            ctypes.CDLL(None).mprotect(
-                ctypes.c_void_p(memory.ctypes.data + mmap.PAGESIZE),
-                (pages - 2) * mmap.PAGESIZE,
-                mmap.PROT_READ,
-            )
-            == 0
-        )
-    return placed
 
 
 def check(function, *args, **keywords):

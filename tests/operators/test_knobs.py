@@ -5,6 +5,7 @@ import pytest
 
 from tvm_vision_ops import knobs, strategy
 from tvm_vision_ops.ir import host
+from tvm_vision_ops.ops.layers import Conv, Depthwise, MatMul
 from tvm_vision_ops.ops.operands import Spec
 from tvm_vision_ops.tuning import candidates, race, samples
 from tvm_vision_ops.tuning.examples import example
@@ -31,9 +32,24 @@ CASES = [
     ("conv2d_hessian", (SCALE, 8, 9, 2 * SCALE + 1), "float32", {}),
     ("conv2d_hessian", (1, 5 * SCALE, 9, 5), "float32", {"groups": 5}),
 ]
+WINDOWS = {"windows": [(3, 1, 1, 1, 1)] * 2, "views": [(), ()]}
+LAYERS = {
+    "conv": (Conv(**WINDOWS, weight_shape=(3, 3, 40, 50), packing={}), (1,)),
+    "matmul": (MatMul(views=[(), ()], weight_shape=(40, 50), packing={}), (1,)),
+    "depthwise": (Depthwise(**WINDOWS), (3, 3, 40)),
+}
+CASES += [
+    (name, (1, 30, 27, 40), "float32", {}) for name in LAYERS if devices.current.name == "cpu"
+]
 
 
 def workload_of(name, shape, dtype, options):
+    if name in LAYERS:
+        layer, weights = LAYERS[name]
+        workload = Workload.of(
+            layer, [Spec(shape, dtype), Spec(weights, dtype)], devices.current.target
+        )
+        return workload, samples.generate(workload)
     operator, args = example(name, shape, dtype, **options)
     specs = [Spec(a.shape, a.dtype.name) if hasattr(a, "shape") else a for a in args]
     workload = Workload.of(operator, specs, devices.current.target)
@@ -49,7 +65,7 @@ def test_each_value_gives_the_default_answer(case, device, rng):
 
     def answers(config):
         function = candidates.build(workload, device.target, config)[candidates.ENTRY]
-        return sample.answers(function, sample.upload(device.handle))
+        return sample.answers(function, sample.under(workload, config).upload(device.handle))
 
     expected = answers({})
     for turn in range(max(map(len, others.values()))):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from .. import graph, plugin, records
+from .. import model, records
 from ..ir import host
 from ..ir.host import Stmt
 from ..workload import Observer, Workload, target_key
@@ -19,7 +18,6 @@ from . import options as parse
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", help="an ONNX file, or an IRModule saved as .json")
     add(
         "-o",
         "--output",
@@ -28,17 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a .so, or a .tar of objects",
     )
-    parse.add_target(parser)
-    add(
-        "--shape",
-        type=parse.shape,
-        action="append",
-        default=[],
-        metavar="NAME=SHAPE",
-        help="of an input",
-    )
-    add("--records", metavar="PATH", help="from `tune`")
-    models.add_arguments(parser)
+    models.add_compile_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -51,13 +39,11 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"{output} is also an input")
     with records.apply_records(options.records) if options.records else nullcontext():
         module = models.load(options.model, options)
-        with _Listing().watching() as listing, plugin.enable():
-            executable = graph.models().build(module, target, fastest=True)
+        with _Listing().watching() as listing:
+            compiled = model.compile(module, target=target)
         used = [workload for workload in listing.workloads if workload.target == target_key(target)]
         notes = [" (tuned)" * (records.config_for(w) != records.default_config(w)) for w in used]
-    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        graph.models().export(executable, finished := str(Path(folder, output.name)))
-        Path(finished).replace(output)
+    compiled.save(output)
     print(f"Wrote {output}. Through tvm_vision_ops:{'' if used else ' nothing'}")
     for line in dict.fromkeys(map("  {}{}".format, used, notes)):
         print(line)

@@ -10,6 +10,7 @@ import tvm
 
 from .. import graph
 from ..importers.heads import HEADS, append_nms
+from . import options as parse
 
 _RULES = {
     "iou_threshold": float,
@@ -23,6 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nms", choices=HEADS, help="append NMS to a model that ends in this head")
     for name, kind in _RULES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help="for --nms")
+
+
+def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="an ONNX file, or an IRModule saved as .json")
+    parse.add_target(parser)
+    add(
+        "--shape",
+        type=parse.shape,
+        action="append",
+        default=[],
+        metavar="NAME=SHAPE",
+        help="of an input",
+    )
+    add("--records", metavar="PATH", help="from `tune`")
+    add_arguments(parser)
 
 
 def load(path: str, options: argparse.Namespace) -> Any:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import ast
-import json
 from typing import Any
 
-import tvm
-
 from ..arrays import machine
+from ..core import targets
 from ..errors import last_line
 from ..ir.host import Target
 
@@ -20,16 +17,8 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def target(text: str | None) -> Target:
-    """TVM 0.27 no longer reads options in a string, but everyone still writes them."""
-    if text is None:
-        return machine.host_target()
     try:
-        kind, *words = text.split()
-        if kind.startswith("{") or not words:
-            return tvm.target.Target(json.loads(text) if kind.startswith("{") else kind)
-        pairs = (word.lstrip("-").split("=") for word in words)
-        given = {k: v.split(",") if k in ("mattr", "keys", "libs") else _value(v) for k, v in pairs}
-        return tvm.target.Target({"kind": kind} | given)
+        return machine.host_target() if text is None else targets.parse(text)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"--target {text!r}: {last_line(error)}") from None
 
@@ -47,11 +36,4 @@ def setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, _value(value)
-
-
-def _value(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
+    return name, targets.literal(value)

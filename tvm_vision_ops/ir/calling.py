@@ -10,7 +10,8 @@ import builtins
 import ctypes
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -59,9 +60,16 @@ def taking_numpy(function: Any, parameters: Sequence[Any]) -> Callable[..., int]
 
 
 def _raise(status: int) -> None:
-    try:
+    with typed_errors():
         check_call(status)
-    except tvm.TVMError as error:  # it has only one type for a kernel's assertions
+
+
+@contextmanager
+def typed_errors() -> Iterator[None]:
+    """TVM 0.19 has only one type for a kernel's assertions."""
+    try:
+        yield
+    except tvm.TVMError as error:
         if found := re.search(r"(ValueError|IndexError): (.*)", str(error)):
             raise getattr(builtins, found[1])(found[2]) from None
         raise

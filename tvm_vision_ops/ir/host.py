@@ -36,6 +36,7 @@ Load = tir.BufferLoad if HAS_RELAY else tvm.ir.TensorLoad
 Call = tir.Call if HAS_RELAY else tvm.ir.Call
 VECTOR_BOOL = "uint1" if HAS_RELAY else "bool"
 string = tir.StringImm if HAS_RELAY else tvm.ir.StringImm
+Analyzer = tvm.arith.Analyzer if HAS_RELAY else tvm.sym.Analyzer
 _cuda = functools.cache(tvm.cuda)
 CPU, CUDA = 1, 2  # DLPack's device types
 _FFI_INT, _FFI_DEVICE = 1, 6  # type indices in TVM 0.27's calling convention
@@ -232,17 +233,45 @@ def address_parameter(name: str) -> tuple[Expr, Expr]:
     return parameter, intrinsic("handle", "reinterpret", parameter)
 
 
+def imports_of(module: Any) -> Sequence[Any]:
+    return list(module.imported_modules if HAS_RELAY else module.imports)
+
+
 def register_function(name: str, function: Callable[..., Any]) -> None:
     (tvm.register_func if HAS_RELAY else tvm.register_global_func)(name, function, override=True)
+
+
+def _module_of(parameters: Sequence[Any], body: Stmt, name: str, returns: str | None) -> Any:
+    attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
+    result = returns and tvm.ir.PrimType(returns)
+    return tvm.IRModule({name: tir.PrimFunc(parameters, body, result).with_attr(attributes)})
+
+
+def build_as_it_is(parameters: Sequence[Any], body: Stmt, name: str, target: Target) -> Any:
+    """As `build_module`, for a CPU kernel that is already unrolled and vectorised."""
+    options = dict(target.export()) | {"opt-level": 1}
+    options.pop("host", None)
+    target, passes = tvm.target.Target(options, options), tir.transform
+    pipeline = [
+        passes.BindTarget(target),
+        passes.FlattenBuffer(),
+        passes.Simplify() if HAS_RELAY else passes.StmtSimplify(),  # or vectors load lane by lane
+        passes.SplitHostDevice(),
+        passes.MakePackedAPI(),
+        passes.LowerTVMBuiltin(),
+        *([passes.LowerDeviceStorageAccessInfo()] if HAS_RELAY else []),
+        passes.LowerIntrin(),
+    ]
+    with target:
+        lowered = tvm.transform.Sequential(pipeline)(_module_of(parameters, body, name, None))
+        return tvm.get_global_func("target.build.llvm")(lowered, target)
 
 
 def build_module(
     parameters: Sequence[Any], body: Stmt, name: str, target: Target, returns: str | None = None
 ) -> Any:
     """A runtime module with one function."""
-    attributes = {"global_symbol": name, f"{NAMESPACE}.noalias": True}
-    result = returns and tvm.ir.PrimType(returns)
-    module = tvm.IRModule({name: tir.PrimFunc(parameters, body, result).with_attr(attributes)})
+    module = _module_of(parameters, body, name, returns)
     # LLVM finds the common subexpressions itself, in a fraction of the time.
     with target, tvm.transform.PassContext(config={f"{NAMESPACE}.disable_cse_tir": True}):
         return (tvm.build if HAS_RELAY else tir.build)(module, target=target)

@@ -10,6 +10,7 @@ from .classic_nms import ClassicNms, non_max_suppression
 from .combined_nms import CombinedNms, RegularNms, combined_nms
 from .gather import Gather, gather
 from .hessian import Conv2dHessian, Hessian, conv2d_hessian, hessian
+from .layers import LAYERS
 from .nms import BatchedNms, Nms, batched_nms, nms
 from .operator import Operator
 from .resize_area import ResizeArea, resize_area
@@ -38,6 +39,7 @@ KINDS: dict[str, type[Operator]] = {
         Argsort,
         Hessian,
         Conv2dHessian,
+        *LAYERS,
     )
 }
 

@@ -38,6 +38,13 @@ class Spec(NamedTuple):
         values = (ir.Value(extent).astype(ir.INDEX) for extent in extents)
         return cls(tuple(n if n.static is None else n.static for n in values), dtype)
 
+    @classmethod
+    def with_unknowns(cls, shape: Iterable[int | None], dtype: str) -> Spec:
+        """With a new variable for each None."""
+        return cls(
+            tuple(ir.Value(host.tir.Var("n", ir.INDEX)) if n is None else n for n in shape), dtype
+        )
+
 
 @tvm.error.register_error  # so that it keeps its type on the way through type inference
 class SignatureError(TypeError, ValueError):
@@ -61,6 +68,7 @@ class Tensor:
     optional: bool = False
     compiles_per_width: bool = False  # even for arrays, the last extent is a constant
     may_be_pinned: bool = False  # a GPU may read it from the host's memory
+    is_packed: bool = False  # its size and its order follow the knobs
 
     def check(self, spec: Spec) -> None:
         if spec.dtype not in self.dtypes:

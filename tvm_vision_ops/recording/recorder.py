@@ -13,6 +13,7 @@ import numpy as np
 import tvm
 from tqdm.auto import tqdm
 
+from .. import plugin
 from ..arrays import machine
 from ..arrays.interop import Array
 from ..ir import host
@@ -58,7 +59,8 @@ class HessianRecorder:
         self._places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
         machine.claim_cores()
         target = machine.host_target() if target is None else tvm.target.Target(target)
-        self._run = self._model.build(self._taps, target)
+        with plugin.enable():
+            self._run = self._model.build(self._taps, target)
         self._sums: list[Array] = []
         self._rows = [0] * len(self._taps)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import tvm
@@ -10,6 +12,7 @@ from tvm import relax
 
 from ..arrays import interop
 from ..arrays.interop import Array
+from ..hosts.relax.planning import plan_layers
 from ..inputs import Inputs
 from ..ir.host import Target
 from ..ops.operands import Spec
@@ -70,22 +73,45 @@ def followed_by(module: Any, make: Callable[[list[Any]], Call]) -> Any:
 
 def lower(module: Any, target: Target) -> None:
     """Emits each of this package's kernels, and compiles none."""
-    tvm.transform.Sequential([Dispatch(target)])(module)
+    tvm.transform.Sequential([Dispatch(target)])(plan_layers(module, target))
 
 
-def build(module: Any, target: Target, *, fastest: bool = False) -> Any:
-    """Only the `fastest` build fuses operators on a CPU."""
+def build(
+    module: Any, target: Target, *, fastest: bool = False, instruments: Sequence[Any] = ()
+) -> Any:
+    """Only the `fastest` build fuses the operators that are left to TVM, on a CPU."""
     pipeline = relax.get_default_pipeline(target) if fastest else "default"
-    with target:
+    # LLVM finds the common subexpressions itself, in a fraction of the time.
+    config = dict(tvm.transform.PassContext.current().config) | {"tirx.disable_cse_tir": True}
+    with target, tvm.transform.PassContext(config=config, instruments=list(instruments)):
         module = relax.transform.DecomposeOpsForInference()(module)
         return tvm.compile(module, target, relax_pipeline=pipeline)
 
 
-def export(executable: Any, path: str) -> None:
-    executable.export_library(path)
+def pristine(library: Any) -> Callable[[], Any]:
+    """A way back to `library` as it is now. One that has run warns of each constant, whenever it is
+    saved or loaded.
+    """
+    folder = tempfile.TemporaryDirectory()
+    library.write_to_file(str(Path(folder.name, "executable")))
+
+    def restore() -> Any:
+        copy = tvm.get_global_func("relax.ExecutableLoadFromFile")(
+            str(Path(folder.name, "executable"))
+        )
+        for module in library.imports:
+            copy.import_module(module)
+        return copy
+
+    return restore
+
+
+def function(library: Any, device: Any, name: str = "main") -> Callable[..., Any]:
+    """Of TVM's tensors."""
+    compiled: Callable[..., Any] = relax.VirtualMachine(library, device)[name]
+    return compiled
 
 
 def runner(executable: Any, target: Target, name: str = "main") -> Callable[[Sequence[Array]], Any]:
-    device = tvm.device(target.get_target_device_type())
-    function = relax.VirtualMachine(executable, device)[name]
-    return lambda arrays: function(*(tvm.runtime.tensor(array, device) for array in arrays))
+    run = function(executable, device := tvm.device(target.get_target_device_type()), name)
+    return lambda arrays: run(*(tvm.runtime.tensor(array, device) for array in arrays))

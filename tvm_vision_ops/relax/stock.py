@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -10,6 +11,9 @@ import tvm
 from tvm import relax
 
 from .. import graph
+from ..hosts.relax.leftovers import schedule_leftovers
+from ..hosts.relax.planning import plan_layers
+from ..ir.host import Target
 from .dispatch import TRANSLATIONS, Dispatch, translate
 from .lowering import lower, target_of
 
@@ -23,15 +27,26 @@ def _legalize(stock: Any, builder: Any, node: Any) -> Any:
     return node if target is None else lower(builder, call, target)
 
 
+def _for_target(transform: Callable[[Any, Target], Any]) -> Any:
+    """A pass that needs the target in force."""
+
+    def run(module: Any, context: Any) -> Any:
+        target = tvm.target.Target.current()
+        return module if target is None else transform(module, target)
+
+    return tvm.transform.module_pass(run, opt_level=0, name=f"tvo.{transform.__name__}")
+
+
+def _insert_before(undo: ExitStack, owner: Any, name: str, *own: Any) -> None:
+    stock = getattr(owner, name)
+    setattr(owner, name, lambda: tvm.transform.Sequential([*own, stock()]))
+    undo.callback(setattr, owner, name, stock)
+
+
 def install(undo: ExitStack) -> None:
-    # Relax has no hook for a new pass, but every one of its pipelines starts with this one.
-    stock_pass = relax.backend.DispatchSortScan
-
-    def dispatch_first(*args: Any, **kwargs: Any) -> Any:
-        return tvm.transform.Sequential([Dispatch(), stock_pass(*args, **kwargs)])
-
-    relax.backend.DispatchSortScan = dispatch_first
-    undo.callback(setattr, relax.backend, "DispatchSortScan", stock_pass)
+    # Relax has no hook for a new pass, but each of its pipelines has these two.
+    _insert_before(undo, relax.backend, "DispatchSortScan", _for_target(plan_layers), Dispatch())
+    _insert_before(undo, relax.transform, "CallTIRRewrite", _for_target(schedule_leftovers))
     for name in TRANSLATIONS:
         if name in ("relax.cumsum", "relax.cumprod", "relax.argsort"):
             continue  # these are never legalised, only dispatched

@@ -12,6 +12,7 @@ from tvm import relay
 from ..arrays import interop
 from ..arrays.interop import Array
 from ..inputs import Inputs
+from ..ir.calling import typed_errors
 from ..ir.host import Target
 from ..ops.operands import Spec
 from ..ops.operator import Call
@@ -52,9 +53,11 @@ def followed_by(module: Any, make: Callable[[list[Any]], Call]) -> Any:
 
 
 @contextmanager
-def _context(level: int) -> Iterator[None]:
+def _context(level: int, instruments: Sequence[Any] = ()) -> Iterator[None]:
     """Without CSE, TVM's own kernels build on any LLVM. With a history, it downloads no logs."""
-    with tvm.transform.PassContext(level, config={"tir.disable_cse_tir": True}):
+    with tvm.transform.PassContext(
+        level, instruments=list(instruments), config={"tir.disable_cse_tir": True}
+    ):
         with tvm.autotvm.apply_history_best([]):
             yield
 
@@ -65,17 +68,25 @@ def lower(module: Any, target: Target) -> None:
         relay.vm.VMCompiler().lower(module, target)
 
 
-def build(module: Any, target: Target, *, fastest: bool = False) -> Any:
-    """Only the `fastest` build changes layouts."""
-    with _context(3 if fastest else 2):
+def build(
+    module: Any, target: Target, *, fastest: bool = False, instruments: Sequence[Any] = ()
+) -> Any:
+    """Only the `fastest` build changes the layouts of the operators that are left to TVM."""
+    with _context(3 if fastest else 2, instruments):
         return relay.vm.compile(module, target)
 
 
-def export(executable: Any, path: str) -> None:
-    executable.mod.export_library(path)
+def pristine(library: Any) -> Callable[[], Any]:
+    """Running it leaves it as it is."""
+    return lambda: library
+
+
+def function(library: Any, device: Any) -> Callable[..., Any]:
+    """Of TVM's tensors."""
+    run: Callable[..., Any] = tvm.runtime.vm.VirtualMachine(library, device).run
+    return typed_errors()(run)
 
 
 def runner(executable: Any, target: Target) -> Callable[[Sequence[Array]], Any]:
-    device = tvm.device(target.get_target_device_type())
-    machine = tvm.runtime.vm.VirtualMachine(executable, device)
-    return lambda arrays: machine.run(*arrays)
+    run = function(executable, tvm.device(target.get_target_device_type()))
+    return lambda arrays: run(*arrays)

@@ -5,7 +5,8 @@ A node's one argument is the tuple of its tensors.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,9 @@ from tvm import relay
 
 from .. import graph
 from ..ir.host import Target
+from ..ops.operands import Spec
 from ..ops.operator import Call
-from .lowering import generic, in_dialect, infer_shapes, make_strategy, spec_of
+from .lowering import generic, in_dialect, infer_shapes, make_strategy
 
 # Python cannot define a type of attributes. This one has a single string, and survives printing.
 ATTRS, FIELD = "relay.attrs.CompilerAttrs", "compiler"
@@ -30,7 +32,7 @@ def make_node(call: Call) -> Any:
     return node if operator.result_count == 1 else relay.TupleWrapper(node, operator.result_count)
 
 
-def _decode(name: str, attrs: Any, inputs: Sequence[Any]) -> Call:
+def decode(name: str, attrs: Any, inputs: Iterable[Any]) -> Call:
     return graph.decode(name, getattr(attrs, FIELD).replace("'", '"'), inputs)
 
 
@@ -38,17 +40,28 @@ def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
     fields = arg_types[0].fields if isinstance(arg_types[0], relay.TupleType) else arg_types
     if not all(isinstance(field, relay.TensorType) for field in fields):
         return None  # not known yet
-
-    operator, args = _decode(name, attrs, [spec_of(field) for field in fields])
+    given = tuple(
+        (tuple(getattr(n, "value", None) for n in field.shape), field.dtype) for field in fields
+    )
     types = [
         relay.TensorType([n if isinstance(n, int) else relay.Any() for n in spec.shape], spec.dtype)
-        for spec in operator.results(args)
+        for spec in _results(name, str(getattr(attrs, FIELD)), given)
     ]
     return types[0] if len(types) == 1 else relay.TupleType(types)
 
 
+@functools.lru_cache(1 << 12)
+def _results(
+    name: str, settings: str, types: Sequence[tuple[Sequence[int | None], str]]
+) -> list[Spec]:
+    """A build infers each node's type dozens of times."""
+    specs = [Spec.with_unknowns(*pair) for pair in types]
+    operator, args = graph.decode(name, settings.replace("'", '"'), specs)
+    return operator.results(args)
+
+
 def _strategy(name: str, attrs: Any, inputs: Any, out_type: Any, target: Target) -> Any:
-    return make_strategy(partial(_decode, name), graph.OPERATORS[name].name, target)
+    return make_strategy(partial(decode, name), graph.OPERATORS[name].name, target)
 
 
 def _register(name: str) -> None:
@@ -60,7 +73,7 @@ def _register(name: str) -> None:
     op.add_type_rel(name, partial(_infer_type, name))
     relay.op.register_pattern(name, relay.op.OpPattern.OPAQUE)
     relay.op.op.register_stateful(name, False)
-    relay.op.op.register_shape_func(name, False, partial(infer_shapes, partial(_decode, name)))
+    relay.op.op.register_shape_func(name, False, partial(infer_shapes, partial(decode, name)))
     relay.op.op.register_strategy(name, generic(partial(_strategy, name), f"{name}_strategy"))
 
 

@@ -14,6 +14,8 @@ from tvm.relay.backend.vm import VMCompiler
 from tvm.relay.build_module import BuildModule
 
 from .. import graph, ops
+from ..hosts.relay import tuned
+from ..hosts.relay.builders import planning
 from ..importers.relay import frontends
 from ..ir.host import Target
 from ..ops.all_class_nms import AllClassNms
@@ -141,8 +143,11 @@ def install(undo: ExitStack) -> None:
     te_compiler.get().clear()
     undo.callback(te_compiler.get().clear)
     frontends.install(undo)
-    for owner, method in _BUILDERS:
-        undo.enter_context(mock.patch.object(owner, method, _without_cse(getattr(owner, method))))
+    patches: list[tuple[Any, str, Any]] = [(*builder, planning) for builder in _BUILDERS[:2]]
+    patches += [(*builder, _without_cse) for builder in _BUILDERS]
+    patches.append((tvm.autotvm.tophub, "context", tuned.marking))
+    for owner, method, wrap in patches:
+        undo.enter_context(mock.patch.object(owner, method, wrap(getattr(owner, method))))
     for name in _TRANSLATIONS:
         graph.override(undo, name, "FTVMStrategy", partial(_routing, name))
     for name in _FUSABLE:

@@ -11,12 +11,13 @@ from tvm import autotvm, topi
 
 from .. import ops, records, te
 from ..knobs import Config
+from ..ops.layers import Layer
 from ..workload import PREFIX, Workload
 
 
 def tuned_config(workload: Workload) -> Config | None:
     """Offers a kernel to `extract_from_program`, and asks AutoTVM's records in force about it."""
-    if None in workload.extents:
+    if None in workload.extents or isinstance(workload.operator, Layer):
         return None
     extraction = autotvm.task.TaskExtractEnv.current
     if extraction is not None and extraction.tracing:
@@ -49,5 +50,5 @@ def _template(name: str, *task_args: Any) -> tuple[Any, list[Any]]:
     return topi.generic.schedule_extern(results), [*inputs, *results]
 
 
-for _name in ops.KINDS:
+for _name in (name for name, kind in ops.KINDS.items() if not issubclass(kind, Layer)):
     autotvm.template(PREFIX + _name, functools.partial(_template, PREFIX + _name))

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from .. import knobs, strategy
 from ..arrays import machine
+from ..hosts import report
 from ..ir import host
 from ..knobs import Config
 from ..records import prepare_to_append
@@ -108,5 +109,4 @@ def table(results: Sequence[Result]) -> str:
         times = f"{default * 1e6:,.1f}", f"{tuned * 1e6:,.1f}", f"{default / tuned:.2f}x"
         count = f"{trials} ({failures} failed)" if failures else str(trials)
         rows.append([str(workload), *times, count, changes or "none"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return report.table(rows)

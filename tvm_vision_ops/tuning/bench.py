@@ -57,7 +57,7 @@ class Bench:
         """The path of each library."""
         raise NotImplementedError
 
-    def run(self, race: Race, libraries: Sequence[str]) -> Iterator[list[Timing] | Failure]:
+    def run(self, races: Sequence[Race]) -> Iterator[list[Timing] | Failure]:
         """In order, each as soon as it is known."""
         raise NotImplementedError
 

@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
+import json
+import math
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from .. import ir, knobs, strategy, te
+import numpy as np
+import tvm
+
+from .. import knobs, strategy, te
 from ..ir import host
 from ..ir.host import Stmt, Target
 from ..knobs import Config, Space
-from ..ops.operands import Spec
+from ..ops.layers import Layer, Product
+from ..ops.operator import Operator
 from ..workload import Workload
 
 ENTRY = "candidate"
 
 
+def _operator(workload: Workload, target: Target) -> Operator:
+    """If it has constant weights, with the packing that the knobs in force give."""
+    operator = workload.operator
+    if not (isinstance(operator, Product) and operator.packing is not None):
+        return operator
+    strategy.load_packs()
+    packing = strategy.packers[target.kind.name].choose(operator, target, workload.specs())
+    return replace(operator, packing=packing)
+
+
 def _emit(workload: Workload, target: Target) -> tuple[list[Any], Stmt]:
-    """The parameters are the arguments that are not constants, and then the results."""
+    return te.standalone(_operator(workload, target), workload.specs(), target)
 
-    def declare(spec: Spec, *, is_result: bool = False) -> host.Buffer:
-        def extent(n: ir.Index) -> host.Expr:
-            is_formula = is_result and isinstance(n, ir.Value)
-            return host.tir.Var("n", ir.INDEX) if is_formula else te.extent_expr(n)
 
-        return host.buffer([extent(n) for n in spec.shape], spec.dtype, "tensor")
-
-    operator, specs = workload.operator, workload.specs()
-    args = [declare(spec) if isinstance(spec, Spec) else spec for spec in specs]
-    results = [declare(spec, is_result=True) for spec in operator.results(specs)]
-    return strategy.variables(args) + results, strategy.kernel(operator, target, args, results)
+def with_weights(workload: Workload, config: Config, inputs: Sequence[Any]) -> list[Any]:
+    """`inputs`, with seeded weights in the place of any that each config packs in its own way."""
+    target, inputs = tvm.target.Target(json.loads(workload.target)), list(inputs)
+    with knobs.applied(config):
+        operator = _operator(workload, target)
+    if isinstance(operator, Product) and operator.packing:
+        weights = np.random.default_rng(0).standard_normal(operator.weight_shape, "float32")
+        weights /= math.sqrt(math.prod(operator.weight_shape[:-1]))
+        inputs[operator.sources] = strategy.packers[target.kind.name].pack(
+            operator, target, weights
+        )
+    return inputs
 
 
 def space(workload: Workload, target: Target) -> Space:
@@ -39,8 +59,9 @@ def space(workload: Workload, target: Target) -> Space:
 
 def build(workload: Workload, target: Target, config: Config) -> Any:
     """A runtime module whose function is `ENTRY`."""
+    compile_ = host.build_as_it_is if isinstance(workload.operator, Layer) else host.build_module
     with knobs.applied(config):
-        return host.build_module(*_emit(workload, target), ENTRY, target)
+        return compile_(*_emit(workload, target), ENTRY, target)
 
 
 def export(folder: str, module: Any) -> str:

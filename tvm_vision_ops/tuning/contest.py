@@ -18,7 +18,7 @@ from ..records import Entry
 from ..workload import Workload
 from . import candidates, search
 from .bench import Bench, Failure
-from .race import Race, Sample, Timing
+from .race import Entrant, Race, Sample, Timing
 from .search import NOISE
 
 TRIAL_SECONDS, FINAL_SECONDS = 0.2, 1.0  # for each sample
@@ -110,8 +110,7 @@ class Contest:
         self._build([self.default])
         library = outcome = self.libraries[_key(self.default)]
         if isinstance(library, str):
-            race = Race(library, str(self.samples_path), TRIAL_SECONDS)
-            (timed,) = self.bench.run(race, [library])
+            (timed,) = self.bench.run([self._against_default(self.default, TRIAL_SECONDS)])
             if not isinstance(timed, Failure):
                 return timed
             outcome = timed
@@ -131,11 +130,15 @@ class Contest:
             self._build([self.default, *group])
             if is_first:
                 self._time_default()  # if that fails, no candidate is to blame
-            race = Race(str(self.libraries[_key(self.default)]), str(self.samples_path), seconds)
             built = [self.libraries[_key(config)] for config in group]
-            outcomes = self.bench.run(race, [path for path in built if isinstance(path, str)])
+            sound = (c for c, path in zip(group, built, strict=True) if isinstance(path, str))
+            outcomes = self.bench.run([self._against_default(config, seconds) for config in sound])
             for config, library in zip(group, built, strict=True):
                 yield config, library if isinstance(library, Failure) else next(outcomes)
+
+    def _against_default(self, config: Config, seconds: float) -> Race:
+        default, own = (Entrant(str(self.libraries[_key(c)]), c) for c in (self.default, config))
+        return Race(self.workload, default, own, str(self.samples_path), seconds)
 
     def _write(
         self, config: Config, outcome: list[Timing] | Failure, *, is_trial: bool = False

@@ -17,7 +17,10 @@ import tvm
 
 from ..arrays.interop import Array
 from ..ir import host
-from .candidates import ENTRY
+from ..knobs import Config
+from ..ops.layers import Product
+from ..workload import Workload
+from .candidates import ENTRY, with_weights
 
 TURN_SECONDS = 0.002
 ROUNDS_LEAST, ROUNDS_MOST = 5, 200
@@ -28,6 +31,9 @@ _ROUNDING = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
 class Sample(NamedTuple):
     inputs: list[Any]  # the arguments that are not constants: arrays, and symbolic extents
     results: list[tuple[tuple[int, ...], str]]
+
+    def under(self, workload: Workload, config: Config) -> Sample:
+        return self._replace(inputs=with_weights(workload, config, self.inputs))
 
     def blank_results(self) -> list[Array]:
         return [np.full(shape, 77, dtype) for shape, dtype in self.results]
@@ -64,31 +70,44 @@ class Timing(NamedTuple):
     upper_ratio: float  # the third quartile
 
 
+class Entrant(NamedTuple):
+    library: str  # its path
+    config: Config
+
+
 class Race(NamedTuple):
-    default: str  # the paths of its library, and of the pickled samples
-    samples: str
-    seconds: float  # to spend on each sample
+    workload: Workload
+    default: Entrant
+    candidate: Entrant
+    samples: str  # the path of their pickle
+    seconds: float  # to spend on each
 
     def run(self, session: Any, candidate: Any, device: Any) -> list[float]:
         """Each sample's `Timing`, flattened. `session` is None on this machine."""
-        default, figures = load(session, self.default), list[float]()
+        modules, figures = [load(session, self.default.library), candidate], list[float]()
         for sample in pickle.loads(Path(self.samples).read_bytes()):
-            args = sample.upload(device)
-            expected = sample.answers(default[ENTRY], args)
-            check(sample.answers(candidate[ENTRY], args), expected)
-            figures += self._time([default, candidate], device, args)
+            args = [sample.upload(device)] * 2
+            if isinstance(self.workload.operator, Product):
+                configs = self.default.config, self.candidate.config
+                args = [sample.under(self.workload, config).upload(device) for config in configs]
+            expected, answers = map(sample.answers, (m[ENTRY] for m in modules), args)
+            check(answers, expected)
+            figures += self._time(modules, device, args)
         return figures
 
     def _time(self, modules: Sequence[Any], device: Any, args: Sequence[Any]) -> Timing:
         def timer(module: Any, calls: int) -> Any:
             return module.time_evaluator(ENTRY, device, number=calls)
 
-        once = [max(timer(module, 1)(*args).mean, 1e-7) for module in modules]
+        once = [
+            max(timer(module, 1)(*own).mean, 1e-7)
+            for module, own in zip(modules, args, strict=True)
+        ]
         calls = [int(TURN_SECONDS / seconds) + 1 for seconds in once]
         per_round = sum(seconds * (n + 1) for seconds, n in zip(once, calls, strict=True))
         first, second = map(timer, modules, calls)
         rounds = min(max(int(self.seconds / per_round), ROUNDS_LEAST), ROUNDS_MOST)
-        pairs = [(first(*args).mean, second(*args).mean) for _ in range(rounds)]
+        pairs = [(first(*args[0]).mean, second(*args[1]).mean) for _ in range(rounds)]
         _, median, upper = statistics.quantiles([b / a for a, b in pairs], method="inclusive")
         return Timing(statistics.median(a for a, _ in pairs), median, upper)
 

@@ -46,10 +46,13 @@ class Bench(bench.Bench):
         built = self._builder.build([builder.BuilderInput(mod, self.target) for mod in modules])
         return [Failure.of(b.error_msg) if b.error_msg else str(b.artifact_path) for b in built]
 
-    def run(self, race: Race, libraries: Sequence[str]) -> Iterator[list[Timing] | Failure]:
-        self._runner.f_run_evaluator = partial(_run if self.tracker else _run_here, race)
+    def run(self, races: Sequence[Race]) -> Iterator[list[Timing] | Failure]:
+        def start(race: Race) -> Any:
+            self._runner.f_run_evaluator = partial(_run if self.tracker else _run_here, race)
+            return self._runner.run([runner.RunnerInput(race.candidate.library, kind, [])])[0]
+
         kind = "cpu" if "cpu" in self.target.keys else self.target.kind.name
-        futures = (self._runner.run([runner.RunnerInput(path, kind, [])])[0] for path in libraries)
+        futures = map(start, races)
         for future in list(futures) if self.tracker else futures:  # a fleet's run side by side
             result = future.result()
             yield Failure.of(result.error_msg) if result.error_msg else timings(result.run_secs)

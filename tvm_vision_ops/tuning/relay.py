@@ -35,9 +35,9 @@ class Bench(bench.Bench):
         job = _build, workload, self.target, self.folder
         return list(map(_outcome, [self._builders.submit(*job, config) for config in configs]))
 
-    def run(self, race: Race, libraries: Sequence[str]) -> Iterator[list[Timing] | Failure]:
-        job = _run, race, self.tracker, self.timeout, self.target.get_target_device_type()
-        return map(_outcome, [self._runners.submit(*job, path) for path in libraries])
+    def run(self, races: Sequence[Race]) -> Iterator[list[Timing] | Failure]:
+        setting = self.tracker, self.timeout, self.target.get_target_device_type()
+        return map(_outcome, [self._runners.submit(_run, race, *setting) for race in races])
 
     def close(self) -> None:
         for pool in (self._builders, self._runners):  # it has no public way to stop
@@ -54,9 +54,9 @@ def _build(workload: Workload, target: Target, folder: str, config: Config) -> s
     return candidates.export(folder, candidates.build(workload, target, config))
 
 
-def _run(race: Race, tracker: Tracker | None, timeout: float, kind: int, path: str) -> list[Timing]:
+def _run(race: Race, tracker: Tracker | None, timeout: float, kind: int) -> list[Timing]:
     session = tracker and tvm.rpc.connect_tracker(tracker.host, tracker.port).request(
         tracker.key, session_timeout=timeout
     )
     device = (session or tvm).device(kind, 0)
-    return timings(race.run(session, load(session, path), device))
+    return timings(race.run(session, load(session, race.candidate.library), device))

@@ -12,6 +12,8 @@ from ..arrays import machine
 from ..ir import host
 from ..ir.host import Stmt, Target
 from ..ops.gather import Gather
+from ..ops.layers.base import Layer, Windowed
+from ..ops.layers.products import Product
 from ..ops.operands import Extent, Spec, Tensor
 from ..ops.operator import Operator
 from ..workload import Observer, Workload, target_key
@@ -44,6 +46,10 @@ def of_model(module: Any, target: Target, params: Any, inputs: Any) -> Tasks:
     return collector.tasks()
 
 
+def _is_dynamic_layer(workload: Workload) -> bool:
+    return isinstance(workload.operator, Layer) and None in workload.extents
+
+
 class _Collector(Observer):
     def __init__(self, target: Target, any_size: bool) -> None:
         self.target, self.any_size = target, any_size
@@ -55,11 +61,17 @@ class _Collector(Observer):
         firsts: dict[Any, Workload] = {}
         for workload in sorted(self.found, key=lambda workload: not self.found[workload]):
             firsts.setdefault((workload.family, workload.extents), workload)
-        return {w: self.found[w] or [samples.generate(w)] for w in firsts.values()}
+        # Nothing tells which sizes of a layer's dynamic tensors go together.
+        settled = (w for w in firsts.values() if self.found[w] or not _is_dynamic_layer(w))
+        return {w: self.found[w] or [samples.generate(w)] for w in settled}
 
     def lowered(self, workload: Workload, args: Sequence[Any]) -> Stmt:
         if workload.target != target_key(machine.host_target()):
             return host.sequence([])  # it only folds a constant
+        if isinstance(layer := workload.operator, Layer) and not isinstance(
+            layer, (Product, Windowed)
+        ):
+            return host.sequence([])  # it has no choice to make
         self.taps.append(workload._replace(target=target_key(self.target)))
         self.found.setdefault(self.taps[-1], [])
         call = host.tir.call_packed(_CALLBACK, len(self.taps) - 1, *strategy.variables(args))

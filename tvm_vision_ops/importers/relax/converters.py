@@ -97,10 +97,11 @@ def _split(graph: Dynamic, inputs: Any, attributes: Any) -> Any:
 
 def _pad(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     x, rank = inputs[0], inputs[0].ty.ndim
-    if attributes.get("mode", b"constant") != b"constant":
+    if (mode := attributes.get("mode", b"constant").decode()) != "constant":
         if inputs[1] is not None and min(_constants(graph, "pads", inputs[1])) < 0:
             raise NotImplementedError("only the constant mode can crop")
-        return None
+        if mode != "reflect":
+            return None
     amounts = attributes.get("pads") or graph.integers(inputs[1])
     axes = range(rank) if inputs[3] is None else _constants(graph, "axes", inputs[3])
     before: list[Index] = [0] * rank
@@ -110,7 +111,11 @@ def _pad(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     filler = (
         relax.const(attributes.get("value", 0), dtype_of(x)) if inputs[2] is None else inputs[2]
     )
-    return graph.pad(x, before, after, filler)
+    widths = [n for pair in zip(before, after, strict=True) for n in pair]
+    is_plain = is_constant(filler) and all(isinstance(n, int) and n >= 0 for n in widths)
+    if is_plain and dtype_of(x) == "float32" and rank == 4:  # a layer may absorb this one
+        return relax.op.nn.pad(graph.shaped(x), widths, mode, _number(filler))
+    return graph.pad(x, before, after, filler) if mode == "constant" else None
 
 
 def _top_k(graph: Dynamic, inputs: Any, attributes: Any) -> Any:

@@ -106,6 +106,13 @@ class Dynamic(Shapes):
             return self.builder.emit(relax.op.memory.view(self.shaped(x), self.shape(shape)))
         if set(steps) == {1} and (window := self._window(x, starts, shape)) is not None:
             return window
+        whole, axes = self.of(x), [axis % len(shape) for axis in bounds]
+        cuts: list[Any] = [(starts[i], shape[i], steps[i], whole[i]) for i in axes]
+        if cuts and all(isinstance(n, int) and n >= 0 for cut in cuts for n in cut):
+            firsts, ends, strides = zip(
+                *((a, a + (n - 1) * s + 1, s) for a, n, s, _ in cuts), strict=True
+            )
+            return self.shaped(relax.op.strided_slice(self.shaped(x), axes, firsts, ends, strides))
 
         def element(x: Any, at: list[Value], starts: list[Value]) -> Value:
             return _read(x, [s + i * step for s, i, step in zip(starts, at, steps, strict=True)])

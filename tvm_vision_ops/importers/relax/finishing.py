@@ -11,6 +11,7 @@ import tvm
 from tvm import relax
 
 from ... import ir
+from ...hosts.relax.blocks import confined
 from ...ir import Value
 from ...ir.host import Expr, tir
 from ...relax.lowering import has_shape
@@ -77,25 +78,6 @@ def _in_blocks(main: Any) -> Any:
         (binding for block in main.body.blocks for binding in block.bindings),
         lambda binding: isinstance(binding, relax.MatchCast) or isinstance(binding.value, relax.If),
     )
-    blocks, inner = [], set[Expr]()
-    for is_barrier, group in runs:
-        run = list(group)
-        inner -= {var for binding in run for var in relax.analysis.free_vars(binding.value)}
-        inner |= set() if is_barrier else {binding.var for binding in run}
-        blocks.append((relax.BindingBlock if is_barrier else relax.DataflowBlock)(run))
-    inner -= set(relax.analysis.free_vars(main.body.body))
-    body = relax.SeqExpr(blocks, main.body.body)
-    function = relax.Function(main.params, body, main.ret_ty, main.is_pure, main.attrs)
-    return _Confine(inner).visit_expr(function)
-
-
-@relax.expr_functor.mutator
-class _Confine(relax.PyExprMutator):
-    """Marks the variables that only their own block uses. No others are fused away."""
-
-    def __init__(self, inner: set[Expr]) -> None:
-        super().__init__()
-        self.inner = inner
-
-    def visit_var_def_(self, var: Expr) -> Expr:
-        return relax.DataflowVar(var.name, var.ty) if var in self.inner else var
+    kinds = {True: relax.BindingBlock, False: relax.DataflowBlock}
+    body = relax.SeqExpr([kinds[is_barrier](list(run)) for is_barrier, run in runs], main.body.body)
+    return confined(relax.Function(main.params, body, main.ret_ty, main.is_pure, main.attrs))

@@ -17,6 +17,7 @@ from tvm import relax
 
 from ... import ir, te
 from ...arrays.interop import Array
+from ...hosts.relax.blocks import hide
 from ...ir import Index, Value
 from ...ir.host import Expr, tir
 from ...ops.operands import Spec
@@ -109,11 +110,7 @@ class Shapes:
             if self._analyzer.can_prove_equal(formula, extent.expr):
                 return name
         self._names.append((extent.expr, name := self.fresh()))
-        # Through a call, or Relax would put the formula back, simplify some copies, and lose track.
-        shape, unknown = relax.ShapeExpr([extent.expr]), relax.ShapeType(ndim=1)
-        hidden = self.builder.emit(
-            relax.call_pure_packed("vm.builtin.copy", shape, ty_args=unknown)
-        )
+        hidden = self.builder.emit(hide(relax.ShapeExpr([extent.expr])))
         self.builder.match_cast(hidden, relax.ShapeType([name.expr]))
         return name
 

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import onnx
+import tvm
 from tvm import relay
 from tvm.relay.frontend import onnx as stock
 from tvm.relay.frontend.common import infer_shape, infer_type
@@ -41,9 +42,32 @@ class _Importer(stock.GraphProto):
         """Each node is reported by name, when its turn comes."""
 
     def _construct_nodes(self, graph: Any) -> None:
+        """Relay infers and folds all that precedes a node, for each node. So meanwhile each float
+        tensor is replaced by a variable. A subgraph would take those for inputs.
+        """
+        has_subgraphs = any(a.HasField("g") for node in graph.node for a in node.attribute)
+        meanings: dict[Expr, Expr] = {}
+
+        def restored(expr: Expr) -> Expr:
+            used = (v for v in relay.analysis.free_vars(expr) if v in meanings)
+            return relay.bind(expr, {variable: meanings[variable] for variable in used})
+
         for node in graph.node:
             with shared.naming(node):
                 super()._construct_nodes(SimpleNamespace(node=[node]))
+                for name in node.output if self._old_manager is None and not has_subgraphs else ():
+                    if isinstance(
+                        result := self._nodes.get(name), (relay.Call, relay.TupleGetItem)
+                    ):
+                        tensor = infer_type(result).checked_type
+                        if isinstance(tensor, relay.TensorType) and "float" in tensor.dtype:
+                            span = tvm.ir.Span(
+                                tvm.ir.SourceName(name), 0, 0, 0, 0
+                            )  # or it is copied
+                            self._nodes[name] = relay.Var(name, tensor, span)
+                            meanings[self._nodes[name]] = restored(result)
+        for name in (output.name for output in graph.output if meanings):
+            self._nodes[name] = restored(self._nodes[name])
 
     def _convert_operator(self, name: str, inputs: Any, attributes: Any, opset: int) -> Expr:
         if name.startswith("Reduce") and isinstance(inputs[1], relay.Constant):

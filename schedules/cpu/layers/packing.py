@@ -1,0 +1,154 @@
+"""Chooses each product's algorithm and tile, and packs its constant weights for them.
+
+The choice minimises an estimate of one core's cycles. A knob that is not 0 overrides its part.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tvm_vision_ops.arrays.interop import Array
+from tvm_vision_ops.core.extents import ceil_div, estimate
+from tvm_vision_ops.ir import Index
+from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.knobs import Knob
+from tvm_vision_ops.ops.layers import Conv, Product
+from tvm_vision_ops.ops.operands import Spec
+
+from ..primitives import paired_tile
+from ..primitives.machine import Machine
+from ..primitives.paired_tile import PairedTile
+from ..primitives.tile import LINE, Tile
+from . import toom_cook
+from .panels import tile_of
+from .toom_cook import Filtering
+
+VECTORS = Knob("cpu.tile.vectors", 0, 1, 2, 3, 4)
+ROWS = Knob("cpu.tile.rows", 0, 4, 6, 8)
+PAIRED = Knob("cpu.tile.paired", 0, 1, 2)  # 1 for no, and 2 for yes
+WINOGRAD = Knob("cpu.conv.winograd", 0, 1, 2, 3, 4)  # the side of its tiles, or 1 for direct
+
+PAIRING_CPUS = ("znver5",)  # on which it has been measured to pay
+MIN_PAIRED_DEPTH = 24
+WEIGHT_BYTES_PER_CYCLE = 6  # from memory, for each core
+# Where sizes are dynamic, an image is taken to have about this product of side and channels.
+TYPICAL_SIDE_TIMES_CHANNELS = 4096
+
+Packing = dict[str, int]
+
+
+def choose(operator: Product, target: Target, specs: Sequence[Spec]) -> Packing:
+    machine = Machine(target)
+    *taps, inputs, outputs = operator.weight_shape
+    *batch, _ = operator.shapes(specs)[0]
+    side = min(TYPICAL_SIDE_TIMES_CHANNELS // outputs + 4, 160)
+    sizes = [estimate(n, side if place else 1) for place, n in enumerate(batch)]
+    if len(batch) < 4 - 1 and not isinstance(batch[-1], int):
+        sizes[-1] = side**2 if len(batch) > 1 else 8
+    groups = getattr(operator, "groups", 1)
+    choices: list[tuple[float, int, Packing]] = []
+    for size in _tile_sides(operator):
+        rows, depth, planes, distinct, overhead = (
+            math.prod(sizes),
+            inputs * math.prod(taps),
+            1,
+            1,
+            0.0,
+        )
+        if size:
+            down, across = filterings(operator, size)
+            rows = sizes[0] * ceil_div(sizes[1], down.size) * ceil_div(sizes[2], across.size)
+            depth, planes = inputs, down.products * across.products
+            distinct = len(down.weights) * len(across.weights)
+            vectors = [ceil_div(n, machine.lanes) for n in (inputs * groups, outputs)]
+            overhead = rows * planes * (3.2 * vectors[0] + 2.2 * vectors[1])
+        memory = 4 * distinct * depth * outputs / WEIGHT_BYTES_PER_CYCLE
+        for tile in _tiles(machine, _pairings(machine, depth, groups)):
+            work = groups * planes * _cycles(tile, rows, depth, outputs // groups) + overhead
+            choices.append((math.hypot(work, memory), len(choices), _packing(tile, size)))
+    return min(choices)[-1]
+
+
+def for_unpacked(machine: Machine, rows: Index, outputs: Index) -> Packing:
+    """For weights that are not constants."""
+    sizes = estimate(rows, 960), 64, estimate(outputs, 192)
+    return _packing(min(_tiles(machine, [Tile]), key=lambda tile: _cycles(tile, *sizes)), 0)
+
+
+def filterings(layer: Any, size: int) -> list[Filtering]:
+    """Down and across, if both exist."""
+    found = (toom_cook.filtering(size, window.size, window.stride) for window in layer.window)
+    return [filtering for filtering in found if filtering]
+
+
+def _tile_sides(operator: Product) -> list[int]:
+    """Of Winograd's tiles, with 0 for the direct form."""
+    if not isinstance(operator, Conv) or any(window.dilation > 1 for window in operator.window):
+        return [0]
+    possible = [size for size in WINOGRAD.values[2:] if len(filterings(operator, size)) == 2]
+    is_useful = (
+        possible and operator.weight_shape[2] > 4 and math.prod(operator.weight_shape[:2]) > 1
+    )
+    return _narrowed([1, *possible], WINOGRAD, {1: 0}) if is_useful else [0]
+
+
+def _narrowed(
+    values: Sequence[int], knob: Knob, meanings: dict[int, int] | None = None
+) -> list[int]:
+    chosen = [knob()] if knob() in values else values
+    return [(meanings or {}).get(value, value) for value in chosen]
+
+
+def _pairings(machine: Machine, depth: int, groups: int) -> list[type[Tile]]:
+    if depth < MIN_PAIRED_DEPTH or groups > 1 or machine.registers < 32:
+        return [Tile]
+    if PAIRED():
+        return [PairedTile if PAIRED() == 2 else Tile]
+    return [Tile, PairedTile] if machine.cpu in PAIRING_CPUS and machine.lanes == 16 else [Tile]
+
+
+def _tiles(machine: Machine, kinds: Sequence[type[Tile]]) -> Iterator[Tile]:
+    for kind in kinds:
+        widths = [vectors for vectors in range(8, 0, -1) if kind.max_rows(machine, vectors) > 0]
+        for vectors in _narrowed(widths, VECTORS):
+            for rows in _narrowed(range(min(kind.max_rows(machine, vectors), 12), 0, -1), ROWS):
+                yield kind(machine, rows, vectors)
+
+
+def _cycles(tile: Tile, rows: int, depth: int, outputs: int) -> float:
+    whole, rest = divmod(ceil_div(outputs, tile.machine.lanes), tile.vectors)
+    panels = [tile] * whole + [type(tile)(tile.machine, tile.rows, rest)] * (rest > 0)
+    per_tile = sum(depth * panel.cycles + panel.overhead for panel in panels)
+    if isinstance(tile, PairedTile):
+        per_tile += tile.rows * (14 + depth / 6)
+    return ceil_div(rows, tile.rows) * per_tile
+
+
+def _packing(tile: Tile, winograd: int) -> Packing:
+    shape = {"lanes": tile.machine.lanes, "vectors": tile.vectors, "rows": tile.rows}
+    return shape | {"paired": int(isinstance(tile, PairedTile)), "winograd": winograd}
+
+
+def pack(operator: Product, target: Target, weights: Array) -> Array:
+    """In the order that `Panels` reads."""
+    assert operator.packing is not None
+    tile = tile_of(Machine(target, operator.packing["lanes"]), operator.packing)
+    if size := operator.packing["winograd"]:
+        transform = np.kron(*(filtering.weights for filtering in filterings(operator, size)))
+        planes = np.tensordot(transform, weights.reshape(-1, *weights.shape[2:]), 1).astype(
+            "float32"
+        )
+    else:
+        planes = weights.reshape(1, -1, weights.shape[-1])
+    parts = []
+    if isinstance(tile, PairedTile):
+        terms, planes = paired_tile.balance(planes)
+        parts.append(np.pad(terms, [(0, 0), (0, -terms.shape[1] % LINE)]))
+    for group in np.split(planes, getattr(operator, "groups", 1), axis=2):
+        padded = np.pad(group, [(0, 0), (0, 0), (0, -group.shape[2] % tile.machine.lanes)])
+        parts += np.split(padded, range(tile.width, padded.shape[2], tile.width), axis=2)
+    return np.concatenate([part.ravel() for part in parts], dtype="float32")

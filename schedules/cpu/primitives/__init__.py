@@ -1,0 +1,1 @@
+"""What the schedules of a network's layers are built from."""

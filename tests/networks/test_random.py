@@ -1,0 +1,53 @@
+"""Seeded random networks: on each width of vector, with dynamic sizes, and between guard pages."""
+
+import numpy as np
+import pytest
+from guards import guarded
+from nets import random_net, stock_steps, targets
+
+from tvm_vision_ops import te
+from tvm_vision_ops.ir import host
+
+
+@pytest.mark.parametrize("target", targets())
+@pytest.mark.parametrize("seed", range(3))
+def test_static_sizes(rng, target, seed):
+    net, outputs = random_net(rng)
+    assert not stock_steps(net.check(*outputs, target=target))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dynamic_sizes(rng, seed):
+    net, outputs = random_net(rng, depth=4)
+    channels = net.inputs["x"].shape[1]
+    shapes = [(1, channels, 1, 2), (5, channels, 3, 3), (1, channels, 41, 30)]
+    net.check(*outputs, dynamic=(0, 2, 3), shapes=shapes, target=net.pick(*targets()))
+
+
+@pytest.mark.parametrize("target", targets())
+@pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
+def test_no_kernel_strays_from_its_tensors(rng, monkeypatch, target, dynamic):
+    kernels, standalone = [], te.standalone
+
+    def noting(layer, specs, target):
+        """The kernel reports its arguments, and a copy of it is kept."""
+        parameters, body = standalone(layer, specs, target)
+        copy = standalone(layer, specs, target)
+        kernels.append(host.taking_arrays(host.build_as_it_is(*copy, "f", target)["f"], copy[0]))
+        report = host.tir.call_packed("replay", len(kernels) - 1, *parameters)
+        return parameters, host.sequence([body, host.tir.Evaluate(report)])
+
+    def replay(number, *tensors):
+        *arrays, expected = (tensor.numpy() for tensor in tensors)
+        for at_end in (True, False):
+            result = guarded(np.full_like(expected, np.nan), at_end=at_end, is_output=True)
+            kernels[number](*(guarded(array, at_end=at_end) for array in arrays), result)
+            np.testing.assert_array_equal(result, expected)
+        replayed.add(number)
+
+    replayed = set()
+    host.register_function("replay", replay)
+    monkeypatch.setattr(te, "standalone", noting)
+    net, outputs = random_net(rng, depth=6)
+    net.check(*outputs, dynamic=dynamic, target=target)
+    assert len(replayed) == len(kernels) > 5
