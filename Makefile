@@ -13,9 +13,9 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST := -m pytest --quiet --dist worksteal
 
-.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check bench tuned
+.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check bench bench-networks tuned
 
-demo: .venv/$(TVM)/ready
+demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
 
 test: lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install
@@ -49,6 +49,7 @@ gpu-check:
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
+	$(if $(OPTIONS),,$(RELAX)/python -m benchmarks.networks)
 	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.chart)
 	$(RELAX)/python -m benchmarks.mapped
 	$(RELAX)/python -m benchmarks.overheads
@@ -56,6 +57,9 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks.compiling
 	$(RELAY)/python -m benchmarks.compiling
 	$(RELAX)/python -m benchmarks.tuning
+
+bench-networks: .venv/relax/ready .venv/relay/ready .venv/peers/ready
+	$(RELAX)/python -m benchmarks.networks $(OPTIONS)
 
 tuned: .venv/relax/ready
 	$(RELAX)/python -m benchmarks.shipped
@@ -69,6 +73,11 @@ tuned: .venv/relax/ready
 	$(PYTHON) -m venv $(@D)
 	$(RELAY)/pip install --quiet --requirement requirements/relay.txt --requirement requirements/develop.txt
 	$(RELAY)/pip install --quiet --no-deps --editable .
+	touch $@
+
+# For the demo's comparison. Its one other dependency is telemetry.
+.venv/%/openvino: .venv/%/ready
+	$(@D)/bin/pip install --quiet --no-deps openvino
 	touch $@
 
 .venv/frameworks/ready: pyproject.toml requirements/develop.txt requirements/frameworks.txt

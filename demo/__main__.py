@@ -1,4 +1,4 @@
-"""Finds the faces in a picture, then times NMS on a YOLO-sized head."""
+"""Compiles a face detector whole, draws what it finds in a picture, and times it."""
 
 import argparse
 import os
@@ -8,18 +8,15 @@ import numpy as np
 import tvm
 from PIL import Image, ImageDraw, ImageOps
 
-from benchmarks import in_tvm, scenes
-from benchmarks.worker import median_seconds
-from tvm_vision_ops.arrays import machine
+from tvm_vision_ops.cli.bench import median_seconds
+from tvm_vision_ops.core import pool
 
 from . import assets
-from .detector import compile_detector
+from .boxes import SIDE
+from .detector import Detector
 
 
-def show_faces(image: Image.Image, output: Path) -> None:
-    model = assets.BLAZEFACE.path().read_bytes()
-    print(f"Compiling the resize, BlazeFace and its NMS with TVM {tvm.__version__}", flush=True)
-    faces = compile_detector(model, image.size[::-1], machine.host_target())(image)
+def show_faces(faces: np.ndarray, image: Image.Image, output: Path) -> None:
     for score, *box in faces:
         print(f"face at {[round(edge) for edge in box]}, score {score:.2f}")
         ImageDraw.Draw(image).rectangle(box, outline="lime", width=max(image.size) // 200 + 1)
@@ -28,15 +25,23 @@ def show_faces(image: Image.Image, output: Path) -> None:
     print(f"{len(faces)} found; wrote {output}")
 
 
-def time_a_head() -> None:
-    boxes, scores = scenes.detection_head(np.random.default_rng(0), 8400, 80)
-    print(f"\nAll-class NMS of an 8400 x 80 head, with {tvm.runtime.num_threads()} threads")
-    answers = []
-    for label, contender in (("stock TVM", in_tvm.Stock()), ("tvm_vision_ops", in_tvm.Graph())):
-        run, read = contender.all_class_nms(boxes[None], scores[None], 100, 0.5, 0.25)
-        answers.append(read(run()))
-        print(f"{label:>16}: {median_seconds(run) * 1e3:7.3f} ms, {len(answers[-1])} boxes")
-    np.testing.assert_array_equal(*answers)
+def show_times(detector: Detector, image: Image.Image) -> None:
+    import openvino
+
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": pool.cores()}
+    peer = (
+        openvino.Core()
+        .compile_model(assets.BLAZEFACE.path(), "CPU", options)
+        .create_infer_request()
+    )
+    pixels, square = np.asarray(image)[None], np.zeros((1, SIDE, SIDE, 3), "float32")
+    runs = {
+        "tvm_vision_ops, from the photograph to its boxes": lambda: detector.model(pixels),
+        "OpenVINO, the network alone": lambda: peer.infer([square], share_inputs=True),
+    }
+    print(f"\nOn {pool.cores()} threads:")
+    for label, run in runs.items():
+        print(f"{median_seconds(run) * 1e3:7.3f} ms  {label}")
 
 
 def main() -> None:
@@ -52,9 +57,13 @@ def main() -> None:
     if options.output.exists() and options.output.samefile(path):
         parser.error(f"the output would overwrite {path}: pass another --output")
     os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
-    machine.claim_cores()
-    show_faces(image, options.output)
-    time_a_head()
+    model = assets.BLAZEFACE.path().read_bytes()
+    print(f"Compiling the resize, BlazeFace and its NMS with TVM {tvm.__version__}", flush=True)
+    detector = Detector(model, image.size[::-1])
+    owners = [step.owner for step in detector.model.report()]
+    print(f"{owners.count('tvm_vision_ops')} of its {len(owners)} steps run this package's kernels")
+    show_faces(detector(image), image.copy(), options.output)
+    show_times(detector, image)
 
 
 if __name__ == "__main__":

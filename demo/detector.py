@@ -1,10 +1,9 @@
 """From a photograph's pixels to its faces, as one Relax or Relay module.
 
 The resize is this package's operator. BlazeFace, its box decoding, get_valid_counts and NMS are
-TVM's own, and `tvo.enable()` routes the last two.
+TVM's own operators, which `tvo.compile` lowers to this package's kernels.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,42 +49,24 @@ def relax_module(model: Any, size: Size) -> Any:
     return builder.get()
 
 
-def _compile_relax(model: Any, size: Size, target: Any) -> Callable[[np.ndarray], np.ndarray]:
-    executable = tvm.compile(relax_module(model, size), target)
-    main = tvm.relax.VirtualMachine(executable, tvm.cpu())["main"]
-    return lambda pixels: main(tvm.runtime.tensor(pixels)).numpy()
-
-
-def _compile_relay(model: Any, size: Size, target: Any) -> Callable[[np.ndarray], np.ndarray]:
+def relay_module(model: Any, size: Size) -> Any:
     from tvm import relay
-    from tvm.contrib.graph_executor import GraphModule
 
     module, weights = relay.frontend.from_tflite(model)
-    network = module["main"]
+    network = relay.build_module.bind_params_by_name(module["main"], weights)
     body = post_process(relay, relay.const, relay.concatenate, *network.body.fields)
     photograph = relay.var("photograph", shape=(1, *size, 3), dtype="uint8")
     square = relay.nn.pad(*_fit(tvo.relay, photograph, size), BLACK)
-    module = tvm.IRModule.from_expr(relay.bind(body, {network.params[0]: square}))
-    with tvm.transform.PassContext(opt_level=2):
-        executor = GraphModule(relay.build(module, target, params=weights)["default"](tvm.cpu()))
-
-    def run(pixels: np.ndarray) -> np.ndarray:
-        executor.run(photograph=pixels)
-        return executor.get_output(0).numpy()
-
-    return run
+    return tvm.IRModule.from_expr(relay.bind(body, {network.params[0]: square}))
 
 
-def compile_detector(
-    model_file: bytes, size: Size, target: Any
-) -> Callable[[Image.Image], np.ndarray]:
-    """A function from an RGB image of that size to rows of (score, left, top, right, bottom)."""
-    compile_for = _compile_relay if hasattr(tvo, "relay") else _compile_relax
-    with tvo.enable():
-        run = compile_for(tflite.Model.GetRootAsModel(model_file, 0), size, target)
+class Detector:
+    def __init__(self, model_file: bytes, size: Size, target: Any = None) -> None:
+        module_of = relay_module if hasattr(tvo, "relay") else relax_module
+        network = tflite.Model.GetRootAsModel(model_file, 0)
+        self.model = tvo.compile(module_of(network, size), target=target)
 
-    def detect(image: Image.Image) -> np.ndarray:
-        rows = run(np.asarray(image)[None])[0]
-        return rows[rows[:, 0] > 0] * [1, *[max(size) / SIDE] * 4]
-
-    return detect
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        """Rows of (score, left, top, right, bottom), for an RGB image of the compiled size."""
+        rows = self.model(np.asarray(image)[None])[0]
+        return rows[rows[:, 0] > 0] * [1, *[max(image.size) / SIDE] * 4]

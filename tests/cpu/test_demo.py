@@ -9,12 +9,12 @@ from reference import assert_hessian, conv2d_hessian
 
 import tvm_vision_ops as tvo
 from demo import assets
-from demo.detector import compile_detector, relax_module
+from demo.detector import Detector, relax_module
 from tvm_vision_ops.ir import host
 
 
 def test_blazeface_finds_the_astronaut():
-    detect = compile_detector(assets.BLAZEFACE.path().read_bytes(), (300, 512), "llvm")
+    detect = Detector(assets.BLAZEFACE.path().read_bytes(), (300, 512), "llvm")
     photograph = Image.open(assets.ASTRONAUT.path()).convert("RGB").crop((0, 0, 512, 300))
     ((score, *box),) = detect(photograph)
     assert score > 0.85

@@ -148,9 +148,17 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
     for part in (permute(part, inverse(order)) for part in parts):
         joined = _joined_slices(inner[-1], part, axis) if inner else None
         inner = [*inner[:-1], joined] if joined else [*inner, part]
-    shape = list(inner[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in inner)
-    return permute(derive("concat", inner, (axis,), shape) if inner[1:] else inner[0], order)
+    return permute(_extended(inner, axis), order)
+
+
+def _extended(parts: Sequence[Node], axis: int) -> Node:
+    """A concatenation, from an earlier one of all but the last part if there is one."""
+    if len(parts) == 1:
+        return parts[0]
+    known, shape = parts[0].derived, list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    inputs = [start, parts[-1]] if (start := known.get((axis, *parts[:-1]))) else parts
+    return known.setdefault((axis, *parts), derive("concat", inputs, (axis,), shape))
 
 
 def _joined_slices(a: Node, b: Node, axis: int) -> Node | None:

@@ -188,10 +188,13 @@ class _Reader(Reader):
         return self._extents(expr.ty.shape.values)
 
     def array_of(self, expr: Expr) -> Any:
-        value = self.values.get(expr, expr)
-        if isinstance(value, relax.Call) and getattr(value.op, "name", "") == "relax.isnan":
-            array = self.array_of(value.args[0])
-            return None if array is None else np.isnan(array)
+        value: Any = self.values.get(expr, expr)
+        name = getattr(value.op, "name", "") if isinstance(value, relax.Call) else ""
+        if (
+            name in ("relax.isnan", "relax.astype")
+            and (x := self.array_of(value.args[0])) is not None
+        ):
+            return np.isnan(x) if name == "relax.isnan" else x.astype(str(value.ty.dtype))
         return value.value.numpy() if isinstance(value, tvm.ir.GenericConst) else None
 
     def config_for(self, workload: Workload) -> Config:

@@ -134,6 +134,8 @@ class _Reader(Reader):
         return spec_of(tensor).shape
 
     def array_of(self, expr: Expr) -> Any:
+        if _name(expr) == "cast" and (array := self.array_of(expr.args[0])) is not None:
+            return array.astype(expr.checked_type.dtype)
         return expr.data.numpy() if isinstance(expr, relay.Constant) else None
 
     def rewritten(self) -> Any:
