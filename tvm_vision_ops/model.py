@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,6 +29,9 @@ from .inputs import Inputs
 from .ir import host
 from .ops.operands import Spec
 from .records import apply_records
+
+# TVM keeps the memory for each size that it has met. After so many input shapes, it is freed.
+SHAPES_MOST = 4
 
 Shapes = Mapping[str, Sequence[int | str | None]]
 _steps: Any = importlib.import_module(f".hosts.{host.GRAPH_LEVEL}.steps", __package__)
@@ -116,6 +120,7 @@ class Model:
             {name: Spec.with_unknowns(*spec) for name, spec in facts["inputs"].items()}
         )
         self._tensors: dict[int, Any] = {}  # the last for each input, to be filled again
+        self._shapes: set[Any] = set()
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         """The result, or a tuple of them, as the kind of array that the first argument is."""
@@ -131,10 +136,8 @@ class Model:
 
     def profile(self, /, *arrays: Any, **named: Any) -> list[float]:
         """The seconds for each step of `report()`. Steps that share a kernel get its mean."""
-        checked, kernels = (
-            self.inputs.check(self._by_name(arrays, named)),
-            [s.kernel for s in self._steps],
-        )
+        checked = self.inputs.check(self._by_name(arrays, named))
+        kernels = [step.kernel for step in self._steps]
         with self._lock:
             runs = pool.run(
                 lambda: _steps.profile(self._library, self._device, self._upload(checked), 11)
@@ -150,6 +153,12 @@ class Model:
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
+        """LLVM generates a module's code when a function is first fetched, so threads fetch."""
+        modules = self._library._collect_from_import_tree(lambda _: True)
+        kernels = {step.kernel for step in self._steps}
+        with ThreadPoolExecutor(pool.cores()) as threads:
+            for module in modules:
+                threads.map(module.get_function, filter(module.implements_function, kernels))
         function: Callable[..., Any] = graph.models().function(self._library, self._device)
         return function
 
@@ -163,6 +172,10 @@ class Model:
 
     def _upload(self, arrays: Sequence[interop.Array]) -> list[Any]:
         """TVM's kernels count on an alignment that NumPy does not give."""
+        self._shapes.add(tuple(array.shape for array in arrays))
+        if len(self._shapes) > SHAPES_MOST:
+            self._shapes.clear()
+            tvm.get_global_func("vm.builtin.memory_manager.clear")()
         for i, array in enumerate(arrays):
             if i not in self._tensors or tuple(self._tensors[i].shape) != array.shape:
                 self._tensors[i] = host.empty(array.shape, array.dtype.name, self._device)

@@ -38,7 +38,9 @@ def assert_equal(results, expected):
 def python(code, *args, **environment):
     others = {k: v for k, v in os.environ.items() if not k.startswith("TVM_")}
     words = [sys.executable, *(["-c", code] if code else ["-m", "tvm_vision_ops"]), *map(str, args)]
-    done = subprocess.run(words, env=others | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        words, env=others | environment, capture_output=True, text=True, timeout=300
+    )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
@@ -97,7 +99,8 @@ def test_a_saved_model_gives_the_same_bits_on_any_number_of_threads(net, model, 
         digest = lambda: hashlib.sha256(b"".join(map(bytes, model(**inputs)))).hexdigest()
         first = digest()
         assert before == (os.sched_getaffinity(0), dict(os.environ))
-        assert os.waitpid(os.fork() or os._exit(digest() != first), 0)[1] == 0
+        is_sound = lambda: tvo.cumsum(numpy.ones(1 << 21, "i4"))[-1] == 1 << 21 and digest() == first
+        assert os.waitpid(os.fork() or os._exit(not is_sound()), 0)[1] == 0
         print(first, tvm.runtime.num_threads())"""
     counts = [{"TVM_NUM_THREADS": "1"}, {"TVM_NUM_THREADS": "2"}, {}]
     runs = [python(code, path, tmp_path / "inputs.npz", **count).split() for count in counts]

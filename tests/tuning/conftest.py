@@ -37,6 +37,7 @@ def values_read(monkeypatch):
 
     monkeypatch.setattr(knobs.Knob, "__call__", spy)
     monkeypatch.setattr(kernels, "_compiled", {})
+    monkeypatch.setenv("TVO_CACHE_DIR", "")
     clear_caches()
     yield seen
     clear_caches()

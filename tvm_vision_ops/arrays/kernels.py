@@ -116,5 +116,6 @@ def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., Non
         body = strategy.kernel(operator, target, args, results)
         return host.build_module(parameters, body, name, target)
 
-    module = cache.library((key, target_key(target)), build)
+    is_known = cache.covers(strategy.find_schedule(operator, target))
+    module = cache.library((key, target_key(target)), build) if is_known else build()
     return host.taking_arrays(module[name], parameters)

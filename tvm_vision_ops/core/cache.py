@@ -66,14 +66,24 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
+def covers(schedule: object) -> bool:
+    """Whether entries are named after its source. One from a user's own script is in no pack."""
+    return schedule is None or str(schedule.__module__).partition(".")[0] in _packages()
+
+
+@functools.cache
+def _packages() -> list[str]:
+    strategy.load_packs()
+    packs = metadata.entry_points(group="tvm_vision_ops.schedules")
+    return sorted({"tvm_vision_ops", *(pack.module.partition(".")[0] for pack in packs)})
+
+
 @functools.cache
 def _installation() -> str:
     """A digest of this package's source, of its schedule packs', and of the compiler's versions."""
-    strategy.load_packs()
-    packs = metadata.entry_points(group="tvm_vision_ops.schedules")
     versions = tvm.__version__, tvm.__file__, tvm.target.codegen.llvm_version_major()
     digest = hashlib.sha256(repr(versions).encode())
-    for name in sorted({"tvm_vision_ops", *(pack.module.partition(".")[0] for pack in packs)}):
+    for name in _packages():
         top = Path(sys.modules[name].__file__ or "")
         for source in sorted(top.parent.rglob("*.py")) if top.stem == "__init__" else [top]:
             digest.update(source.read_bytes())

@@ -20,11 +20,10 @@ _SHARE_ALL_CORES = -3  # TVM's mode in which no thread is bound to one
 
 
 def cores() -> int:
-    """One thread for each physical core, unless the user has chosen a count."""
+    """One thread for each physical core, or as many as the user has chosen, up to one a CPU."""
     chosen = os.environ.get("TVM_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
-    if chosen.isdecimal() and int(chosen):
-        return int(chosen)
-    return min(psutil.cpu_count(logical=False) or 1, len(_allowed()))
+    count = int(chosen) if chosen.isdecimal() else 0
+    return min(count or psutil.cpu_count(logical=False) or 1, len(_allowed()))
 
 
 def run(function: Callable[[], _Result]) -> _Result:
@@ -39,17 +38,27 @@ def run(function: Callable[[], _Result]) -> _Result:
 @functools.cache
 def _has_whole_pool() -> int | None:
     """The process in which the main thread's is so. A pool can neither grow nor survive a fork."""
-    return os.getpid() if os.getpid() == _IMPORTER and _configure() else None
+    if os.getpid() != _IMPORTER:
+        return None
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_go_serial)
+    return os.getpid() if _configure(cores(), _allowed()) else None
+
+
+def _go_serial() -> None:
+    """A forked child has the pool but not its threads. Binding those would bind the parent's."""
+    os.putenv("TVM_BIND_THREADS", "0")
+    _configure(1, {0})
+    os.putenv("TVM_BIND_THREADS", os.environ.get("TVM_BIND_THREADS", "1"))
 
 
 @functools.cache
 def _worker(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "tvm_vision_ops", _configure)
+    return ThreadPoolExecutor(1, "tvm_vision_ops", _configure, (cores(), _allowed()))
 
 
-def _configure() -> bool:
-    count, allowed = cores(), _allowed()
-    cpus = [str(cpu) for cpu in sorted(allowed) * count][: max(count, len(allowed))]
+def _configure(count: int, allowed: set[int]) -> bool:
+    cpus = [str(cpu) for cpu in sorted(allowed)]
     tvm.get_global_func("runtime.config_threadpool")(_SHARE_ALL_CORES, count, cpus)
     return bool(tvm.runtime.num_threads() == count)
 

@@ -32,7 +32,9 @@ def schedule_leftovers(module: Any, target: Target) -> Any:
 
 
 def _is_plain(function: Any) -> bool:
-    has_blocks = isinstance(function.body, s_tir.SBlockRealize)
+    has_blocks = (
+        isinstance(function.body, s_tir.SBlockRealize) and function.body.block.name_hint == "root"
+    )
     return has_blocks and not function.attrs.get(_SCHEDULED) and "target" not in function.attrs
 
 
