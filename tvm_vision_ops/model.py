@@ -9,14 +9,13 @@ import shutil
 import statistics
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tvm
 
 from . import graph, plugin
@@ -78,10 +77,11 @@ def compile(
         for name, (shape, dtype) in models.inputs_of(module).items()
     }
     facts = {
-        "host": host.GRAPH_LEVEL,
         "device": target.get_target_device_type(),
         "inputs": inputs,
         "steps": steps,
+        "unaligned": notes.unaligned,
+        "are_results_new": notes.are_results_new,
     }
     restore = models.pristine(library)
     return Model(
@@ -119,7 +119,8 @@ class Model:
         self.inputs = Inputs(
             {name: Spec.with_unknowns(*spec) for name, spec in facts["inputs"].items()}
         )
-        self._tensors: dict[int, Any] = {}  # the last for each input, to be filled again
+        self._unaligned, self._are_results_new = facts["unaligned"], facts["are_results_new"]
+        self._tensors: dict[str, Any] = {}  # the last for each input, to be filled again
         self._shapes: set[Any] = set()
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
@@ -127,8 +128,8 @@ class Model:
         given = self._by_name(arrays, named)
         convert = partial(interop.like, next(iter(given.values()), None))
         checked = self.inputs.check(given)
-        with self._lock:
-            return _unpacked(pool.run(lambda: self._function(*self._upload(checked))), convert)
+        with self._uploaded(checked) as tensors:
+            return self._unpacked(pool.run(lambda: self._function(*tensors)), convert)
 
     def report(self) -> Report:
         """Each fused step: what it covers, whose kernel runs it, and why."""
@@ -138,10 +139,8 @@ class Model:
         """The seconds for each step of `report()`. Steps that share a kernel get its mean."""
         checked = self.inputs.check(self._by_name(arrays, named))
         kernels = [step.kernel for step in self._steps]
-        with self._lock:
-            runs = pool.run(
-                lambda: _steps.profile(self._library, self._device, self._upload(checked), 11)
-            )
+        with self._uploaded(checked) as tensors:
+            runs = pool.run(lambda: _steps.profile(self._library, self._device, tensors, 11))
         return [statistics.median(run[k] for run in runs) / kernels.count(k) for k in kernels]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -170,23 +169,26 @@ class Model:
             )
         return given | dict(named)
 
-    def _upload(self, arrays: Sequence[interop.Array]) -> list[Any]:
-        """TVM's kernels count on an alignment that NumPy does not give."""
-        self._shapes.add(tuple(array.shape for array in arrays))
-        if len(self._shapes) > SHAPES_MOST:
-            self._shapes.clear()
-            tvm.get_global_func("vm.builtin.memory_manager.clear")()
-        for i, array in enumerate(arrays):
-            if i not in self._tensors or tuple(self._tensors[i].shape) != array.shape:
-                self._tensors[i] = host.empty(array.shape, array.dtype.name, self._device)
-            self._tensors[i].copyfrom(array)
-        return list(self._tensors.values())
+    @contextmanager
+    def _uploaded(self, arrays: Sequence[interop.Array]) -> Iterator[list[Any]]:
+        with self._lock, ExitStack() as loans:
+            self._shapes.add(tuple(array.shape for array in arrays))
+            if len(self._shapes) > SHAPES_MOST:
+                self._shapes.clear()
+                tvm.get_global_func("vm.builtin.memory_manager.clear")()
+            yield [self._tensor(*pair, loans) for pair in zip(self.inputs, arrays, strict=True)]
 
+    def _tensor(self, name: str, array: interop.Array, loans: ExitStack) -> Any:
+        """TVM's own kernels count on an alignment that NumPy does not give, so they get a copy."""
+        if name not in self._tensors or tuple(self._tensors[name].shape) != array.shape:
+            self._tensors[name] = host.empty(array.shape, array.dtype.name, self._device)
+        if name in self._unaligned and array.size:
+            return loans.enter_context(host.lent(interop.for_reading(array), self._tensors[name]))
+        return self._tensors[name].copyfrom(array)
 
-def _unpacked(result: Any, convert: Callable[[interop.Array], Any]) -> Any:
-    """Copies, since a result may be one of the model's constants or inputs."""
-    if isinstance(result, host.TensorArray):
-        return convert(np.asarray(result.numpy()))
-    return (
-        tuple(_unpacked(each, convert) for each in result) if hasattr(result, "__len__") else result
-    )
+    def _unpacked(self, result: Any, convert: Callable[[interop.Array], Any]) -> Any:
+        if isinstance(result, host.TensorArray):
+            return convert(interop.on_host(result) if self._are_results_new else result.numpy())
+        if hasattr(result, "__len__"):
+            return tuple(self._unpacked(each, convert) for each in result)
+        return result

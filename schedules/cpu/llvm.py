@@ -16,6 +16,7 @@ from tvm_vision_ops.ir.value import vector_type
 _VERSION = tvm.target.codegen.llvm_version_major()
 # Masked loads and stores took an alignment until LLVM 22.
 _ALIGNMENT = [ir.constant(1, "int32").expr] if _VERSION < 22 else []
+_ALL_LANES = (-1, "int16"), (4, "int32")  # a full mask, and the rounding in force
 _ELEMENTS = {16: "hi", 32: "d", 64: "q"}  # in the names of x86's intrinsics
 
 
@@ -184,6 +185,18 @@ def masked_load(array: Memory, index: Index, mask: Value) -> Value:
 def masked_store(array: Memory, index: Index, vector: Value, mask: Value) -> None:
     converted = vector.astype(array.dtype).expr
     _run("masked.store", converted, array.address(index), *_ALIGNMENT, mask.expr)
+
+
+def fraction(vector: Value) -> Value:
+    """x - floor(x) of 16 floats, or 0 for an infinity, with AVX-512's instruction."""
+    downwards, *rest = (ir.constant(n, t).expr for n, t in ((9, "int32"), *_ALL_LANES))
+    return ir.let(_call("float32x16", "x86.avx512.mask.reduce.ps.512", vector.expr, downwards, vector.expr, *rest))
+
+
+def scaled(vector: Value, exponents: Value) -> Value:
+    """vector * 2^floor(exponents), likewise."""
+    rest = (ir.constant(*pair).expr for pair in _ALL_LANES)
+    return _call("float32x16", "x86.avx512.mask.scalef.ps.512", vector.expr, exponents.expr, vector.expr, *rest)
 
 
 def popcount(bits: Value) -> Value:

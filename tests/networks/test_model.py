@@ -99,7 +99,7 @@ def test_a_saved_model_gives_the_same_bits_on_any_number_of_threads(net, model, 
         digest = lambda: hashlib.sha256(b"".join(map(bytes, model(**inputs)))).hexdigest()
         first = digest()
         assert before == (os.sched_getaffinity(0), dict(os.environ))
-        is_sound = lambda: tvo.cumsum(numpy.ones(1 << 21, "i4"))[-1] == 1 << 21 and digest() == first
+        is_sound = lambda: tvo.cumsum(numpy.ones(2**21, "i4"))[-1] == 2**21 and digest() == first
         assert os.waitpid(os.fork() or os._exit(not is_sound()), 0)[1] == 0
         print(first, tvm.runtime.num_threads())"""
     counts = [{"TVM_NUM_THREADS": "1"}, {"TVM_NUM_THREADS": "2"}, {}]

@@ -129,6 +129,11 @@ class Reader:
     def note(self, step: Step, name: str) -> None:
         self.notes.kernels[name] = step.covers, report.method(step.layer)
 
+    def note_results(self, results: Iterable[Expr], planned: set[Expr]) -> None:
+        self.notes.are_results_new = all(
+            expr in planned and all(node.inputs for node in nodes_of(self.readings[expr])) for expr in results
+        )
+
     def _pack(self, layer: Product, specs: list[Spec], weights: Any) -> tuple[Product, Any]:
         packer = strategy.packers[self.target.kind.name]
         with knobs.applied(self.config_for(Workload.of(layer, specs, self.target))):

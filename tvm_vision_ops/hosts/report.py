@@ -41,6 +41,8 @@ class Notes:
     # By its name, or its layer's: what each kernel of the plan covers, and how.
     kernels: dict[str, tuple[Sequence[str], str]] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # by the name of an operator
+    unaligned: list[str] = field(default_factory=list)  # inputs that only the plan's kernels read
+    are_results_new: bool = False  # whether none can be a constant or an input
 
     def step(self, kernel: str, operators: Sequence[str], result: Spec, own: str) -> Step:
         """`own` is the name of its kernel or its operator here, if it has one."""

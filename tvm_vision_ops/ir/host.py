@@ -5,8 +5,8 @@ Statements that open a scope (`let`, `view`, `allocate`) take the rest of that s
 
 import ctypes
 import functools
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -166,6 +166,20 @@ def data_address(tensor: Any) -> int:
     if not HAS_RELAY:
         return int(tensor.data_ptr())
     return int((tensor.handle.contents.data or 0) + tensor.handle.contents.byte_offset)
+
+
+@contextmanager
+def lent(array: Any, like: Any) -> Iterator[Any]:
+    """A tensor on the memory of a NumPy array, however that is aligned. `like` has its type."""
+    if not HAS_RELAY:
+        yield tvm_ffi.from_dlpack(array)
+        return
+    tensor = like.handle.contents  # TVM 0.19 makes no such tensor, so this one is redirected
+    own, tensor.data = tensor.data, array.ctypes.data
+    try:
+        yield like
+    finally:
+        tensor.data = own
 
 
 def using_stream(device: int, stream: int) -> AbstractContextManager[Any]:

@@ -61,10 +61,10 @@ class Band:
             with ir.otherwise():
                 self.machine.fill(target, self.pitch, 0)
 
-    def runs(self, group: Index, pixels: Sequence[Value]) -> Iterator[Run]:
+    def runs(self, group: Index, first: Value, steps: Sequence[Index]) -> Iterator[Run]:
         """A whole row of the window is one run, unless it is dilated or has groups."""
         inputs = self.channels // self.layer.groups
-        starts = [ir.let(self.windows[pixel - self.first_pixel]) for pixel in pixels]
+        starts = [ir.let(self.windows[first + step - self.first_pixel]) for step in steps]
         taps = 1 if self.across.dilation > 1 or self.layer.groups > 1 else self.across.size
         for y in llvm.rolled(self.down.size):
             for x in llvm.rolled(self.across.size // taps):

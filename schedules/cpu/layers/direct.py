@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.core import extents, views
-from tvm_vision_ops.core.extents import estimate
+from tvm_vision_ops.core.extents import estimate, known
 from tvm_vision_ops.ir import Index, Memory, Value
 from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Conv, MatMul, Product
@@ -17,45 +16,48 @@ from tvm_vision_ops.ops.layers import Conv, MatMul, Product
 from .. import llvm
 from ..primitives import paired_tile, partition
 from ..primitives.machine import Machine
+from ..primitives.paired_tile import PairedTile
 from ..primitives.partition import Costs, Share
 from ..primitives.tile import Run
 from . import packing
 from .band import Band
 from .operands import Output, Tensor, offset, shifted
-from .panels import Block, Panel, Panels, tile_of
+from .panels import Panel, Panels, tile_of, tiles
 
 # Of the input rows that meet each panel in turn, while all the weights fit the cache.
 BLOCK_BYTES = Knob("cpu.product.block_bytes", 64 << 10, 16 << 10, 256 << 10)
 
-# From a group and some rows of the result to their runs.
-GroupRuns = Callable[[Index, Sequence[Value]], Iterator[Run]]
+# From a group, a row of the result and the steps from there to some others, to the runs of those.
+Runs = Callable[[Index, Value, Sequence[Index]], Iterator[Run]]
 
 
 def matmul(layer: MatMul, machine: Machine, tensors: Sequence[Tensor], output: Output) -> None:
     sources, is_batched = tensors[: layer.sources], len(tensors[layer.sources].view.axes) > 2
     matrices = [s.matrix(s.axes_for(output.shape[:-1], may_be_one=is_batched)) for s in sources]
-    starts = itertools.accumulate((matrix.inner.extent for matrix in matrices), initial=0)
-    stretches = list(zip(matrices, starts, strict=False))
-
-    def runs(group: Index, numbers: Sequence[Value]) -> Iterator[Run]:
-        for matrix, start in stretches:
-            yield Run([matrix.row(number) for number in numbers], start, matrix.inner.extent)
-
     product = _Product(layer, machine, tensors, output, output.shape[:-2] if is_batched else ())
-    for rows, panels in product.shares():
+
+    def runs(group: Index, first: Value, steps: Sequence[Index]) -> Iterator[Run]:
+        start: Index = 0
+        for matrix in matrices:
+            yield Run(matrix.rows(first, steps), start, matrix.inner.extent)
+            start += matrix.inner.extent
+
+    for blocks in product.shares():
         workspace = product.workspace()
-        for batch, block in product.blocks(rows):
-            product.multiply(workspace, batch, block, panels, runs)
+        for block, panels in blocks:
+            for batch, rows in product.by_batch(block):
+                product.multiply(workspace, batch, rows, panels, runs)
 
 
 def conv(layer: Conv, machine: Machine, tensors: Sequence[Tensor], output: Output) -> None:
     product = _Product(layer, machine, tensors, output, (), min_rows=4 * output.shape[2])
-    for rows, panels in product.shares():
+    for blocks in product.shares():
         workspace = product.workspace()
         band = Band(machine, layer, tensors[: layer.sources], output.shape, product.block_rows)
-        for batch, block in product.blocks(rows):
-            band.fill(block)
-            product.multiply(workspace, batch, block, panels, band.runs)
+        for block, panels in blocks:
+            for batch, rows in product.by_batch(block):
+                band.fill(rows)
+                product.multiply(workspace, batch, rows, panels, band.runs)
 
 
 @dataclass
@@ -93,11 +95,12 @@ class _Product:
             tiles, estimate(self.tiles, tiles), 2 * self.tile.width
         )
 
-    def shares(self) -> Iterator[tuple[Share, Share]]:
-        """Each thread's tiles and panels."""
+    def shares(self) -> Iterator[Iterator[tuple[Share, Share]]]:
+        """For each thread, its blocks: their tiles, and their panels."""
         tile, depth = self.tile, self.depth
         costs = Costs(depth * tile.cycles, depth * tile.rows / 4, depth * tile.width / 4)
-        return partition.grid_shares(math.prod(self.batch) * self.tiles, self.panels.count, costs)
+        count = math.prod(self.batch) * self.tiles
+        return partition.grid_blocks(count, self.panels.count, costs, self.block_tiles)
 
     def workspace(self) -> list[Memory]:
         """For a tile's sums, a block's prepared rows, and a panel of unpacked weights."""
@@ -109,40 +112,50 @@ class _Product:
         )
         return [sums.reshape(tile.rows, tile.width), rows.reshape(self.block_rows, pitch), panel]
 
-    def blocks(self, tiles: Share) -> Iterator[tuple[Value, Share]]:
-        """Each block's place in the batch, and its rows of the result."""
-        for batch in ir.loop(tiles.start // self.tiles, ir.ceil_div(tiles.stop, self.tiles)):
-            own = (ir.let(ir.clamp(tile - batch * self.tiles, 0, self.tiles)) for tile in tiles)
-            for block in partition.blocks(Share(*own), self.block_tiles):
-                rows = (ir.minimum(tile * self.tile.rows, self.rows) for tile in block)
-                yield batch, Share(*(ir.let(batch * self.rows + row) for row in rows))
+    def by_batch(self, tiles: Share) -> Iterator[tuple[Value, Share]]:
+        """Each place in the batch that some of `tiles` have, and their rows of the result."""
+        places = tiles.start // self.tiles, ir.ceil_div(tiles.stop, self.tiles)
+        for batch in ir.loop(*places) if self.batch else [ir.constant(0)]:
+            rows = (ir.clamp((tile - batch * self.tiles) * self.tile.rows, 0, self.rows) for tile in tiles)
+            yield batch, Share(*(ir.let(batch * self.rows + row) for row in rows))
 
     def multiply(
-        self, workspace: Sequence[Memory], batch: Value, rows: Share, panels: Share, runs: GroupRuns
+        self, workspace: Sequence[Memory], batch: Value, rows: Share, panels: Share, runs: Runs
     ) -> None:
         (sums, prepared, spare), count = workspace, ir.let(rows.stop - rows.start)
-
-        def block(group: Index) -> Block:
-            def own(numbers: Sequence[Value]) -> Iterator[Run]:
-                return runs(group, [ir.let(rows.start + number) for number in numbers])
-
-            return Block(self.panels, own, count, prepared)
-
-        block(0).prepare(self.weights.memory)
+        depth, height = self.panels.depth, self.tile.rows
+        moves_back = isinstance(self.layer, MatMul) and estimate(self.rows, 0) >= height
+        if self.panels.is_paired:
+            self._prepare(prepared, rows, runs)
         for index in ir.loop(*panels):
             for panel in self.panels.select(index):
                 weights = self._weights(panel, batch, spare)
-                for first in block(panel.group).multiply(
-                    panel, weights, lambda _: sums, self.prefetch_tiles
-                ):
-                    for i in llvm.rolled(ir.minimum(count - first, self.tile.rows)):
-                        write = self.output.row(rows.start + first + i)
-                        for column, lanes in panel.vectors():
-                            write(
-                                panel.channel + column,
-                                lanes,
-                                sums.load((i, column), self.machine.lanes),
-                            )
+                for i, ahead in tiles(panel, weights, depth, count, self.prefetch_tiles):
+                    first, size = ir.let(rows.start + i), ir.let(ir.minimum(count - i, height))
+                    if isinstance(panel.tile, PairedTile):
+                        panel.tile.multiply_prepared(sums, prepared.part(i), known(depth), weights, ahead)
+                        self._finish(sums, panel, first, size)
+                        continue
+                    # The last tile repeats rows: those before it, or else its own last one.
+                    back = ir.let(ir.maximum(first + height - (batch + 1) * self.rows, 0) if moves_back else 0)
+                    steps = [n if moves_back else ir.minimum(n, size - 1) for n in range(height)]
+                    panel.tile.multiply(sums, runs(panel.group, ir.let(first - back), steps), weights, ahead)
+                    self._finish(sums.part(back), panel, first, size)
+
+    def _prepare(self, prepared: Memory, rows: Share, runs: Runs) -> None:
+        """For a paired tile, copies and scales the rows, up to a whole tile."""
+        count = ir.let(ir.ceil_div(rows.stop - rows.start, self.tile.rows) * self.tile.rows)
+        for i in llvm.rolled(count):
+            own = runs(0, ir.let(ir.minimum(rows.start + i, rows.stop - 1)), [0])
+            paired_tile.gather_row(self.machine, prepared.row(i), own, self.weights.memory)
+        for i in llvm.rolled(count):
+            paired_tile.scale_row(self.machine, prepared.row(i), known(self.panels.depth))
+
+    def _finish(self, sums: Memory, panel: Panel, first: Value, count: Value) -> None:
+        for i in llvm.rolled(count):
+            write = self.output.row(first + i)
+            for column, lanes in panel.vectors():
+                write(panel.channel + column, lanes, sums.load((i, column), self.machine.lanes))
 
     def _weights(self, panel: Panel, batch: Value, spare: Memory) -> Memory:
         """Those that are not packed yet are copied to `spare`."""

@@ -15,7 +15,7 @@ from tvm_vision_ops.core.formulas import Formula
 from tvm_vision_ops.core.views import Axis, View
 from tvm_vision_ops.ir import Index, Memory, Value
 
-from ..primitives.functions import FUNCTIONS, splat
+from ..primitives.functions import FUNCTIONS, sigmoid, splat
 from ..primitives.machine import Machine
 
 
@@ -73,6 +73,14 @@ class Matrix(NamedTuple):
     def row(self, number: Value) -> Memory:
         return shifted(self.memory, offset(self.outer, number))
 
+    def rows(self, first: Value, steps: Sequence[Index]) -> list[Memory]:
+        """If they are evenly spaced, one register can hold the address of all."""
+        if len(self.outer) == 1 and self.outer[0].repeat == 1:
+            row = self.row(first)
+            return [replace(row, offset=step * self.outer[0].stride + row.offset) for step in steps]
+        return [self.row(first + step) for step in steps]
+
+
 
 def load_along(machine: Machine, row: Memory, axis: Axis, index: Index, count: Index) -> Value:
     """`count` elements from `index` on, along an axis of any stride. The other lanes are junk."""
@@ -110,7 +118,17 @@ def evaluate(
     def once(function: Callable[..., Value], *args: Value) -> Value:
         return ir.let(function(*args))
 
-    functions = FUNCTIONS | {name: partial(extreme, name) for name in ("maximum", "minimum")}
+    def logistic(x: Value) -> Value:
+        sigmoids.append((ir.let(sigmoid(x)), x))
+        return sigmoids[-1][0]
+
+    def multiply(a: Value, b: Value) -> Value:
+        """A product with a sigmoid is one division."""
+        return next((sigmoid(x, a) for value, x in sigmoids if value is b), a * b)
+
+    sigmoids: list[tuple[Value, Value]] = []
+    functions = FUNCTIONS | {"sigmoid": logistic, "multiply": multiply}
+    functions |= {name: partial(extreme, name) for name in ("maximum", "minimum")}
     leaves: dict[str, Callable[..., Value]] = {"tensor": tensor, "constant": constant}
     leaves |= {} if result is None else {"result": partial(ir.let, result)}
     return formulas.evaluate(formula, leaves, {k: partial(once, f) for k, f in functions.items()})

@@ -33,8 +33,8 @@ PAIRED = Knob("cpu.tile.paired", 0, 1, 2)  # 1 for no, and 2 for yes
 WINOGRAD = Knob("cpu.conv.winograd", 0, 1, 2, 3, 4)  # the side of its tiles, or 1 for direct
 
 PAIRING_CPUS = ("znver5",)  # on which it has been measured to pay
-MIN_PAIRED_DEPTH = 24
-WEIGHT_BYTES_PER_CYCLE = 6  # from memory, for each core
+MIN_PAIRED_SIDE = 128
+WEIGHT_BYTES_PER_CYCLE = 7  # from memory, for each core
 # Where sizes are dynamic, an image is taken to have about this product of side and channels.
 TYPICAL_SIDE_TIMES_CHANNELS = 4096
 
@@ -67,7 +67,7 @@ def choose(operator: Product, target: Target, specs: Sequence[Spec]) -> Packing:
             vectors = [ceil_div(n, machine.lanes) for n in (inputs * groups, outputs)]
             overhead = rows * planes * (3.2 * vectors[0] + 2.2 * vectors[1])
         memory = 4 * distinct * depth * outputs / WEIGHT_BYTES_PER_CYCLE
-        for tile in _tiles(machine, _pairings(machine, depth, groups)):
+        for tile in _tiles(machine, _kinds(machine, operator)):
             work = groups * planes * _cycles(tile, rows, depth, outputs // groups) + overhead
             choices.append((math.hypot(work, memory), len(choices), _packing(tile, size)))
     return min(choices)[-1]
@@ -103,8 +103,9 @@ def _narrowed(
     return [(meanings or {}).get(value, value) for value in chosen]
 
 
-def _pairings(machine: Machine, depth: int, groups: int) -> list[type[Tile]]:
-    if depth < MIN_PAIRED_DEPTH or groups > 1 or machine.registers < 32:
+def _kinds(machine: Machine, operator: Product) -> list[type[Tile]]:
+    """Pairing pays only where many outputs share the work of preparing each long row."""
+    if isinstance(operator, Conv) or machine.registers < 32 or min(operator.weight_shape) < MIN_PAIRED_SIDE:
         return [Tile]
     if PAIRED():
         return [PairedTile if PAIRED() == 2 else Tile]
@@ -124,7 +125,7 @@ def _cycles(tile: Tile, rows: int, depth: int, outputs: int) -> float:
     panels = [tile] * whole + [type(tile)(tile.machine, tile.rows, rest)] * (rest > 0)
     per_tile = sum(depth * panel.cycles + panel.overhead for panel in panels)
     if isinstance(tile, PairedTile):
-        per_tile += tile.rows * (14 + depth / 6)
+        per_tile += tile.rows * (14 + depth / 3)
     return ceil_div(rows, tile.rows) * per_tile
 
 

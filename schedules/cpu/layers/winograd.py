@@ -13,21 +13,23 @@ from dataclasses import dataclass
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.core.extents import estimate, round_up
+from tvm_vision_ops.core.views import Axis
 from tvm_vision_ops.ir import Index, Memory, Value
 from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Conv
 
 from .. import llvm
-from ..primitives import paired_tile, partition
+from ..primitives import partition
 from ..primitives.machine import Machine
 from ..primitives.partition import Costs, Share
 from ..primitives.tile import LINE, Run
 from . import packing
-from .operands import Output, Tensor, load_along, shifted
-from .panels import Block, Panel, Panels, tile_of
+from .operands import Matrix, Output, Tensor, load_along, shifted
+from .panels import Panel, Panels, tile_of, tiles
 
 # Of a block's planes, in sixteenths of the second cache, while the weights fit beside them.
-BLOCK_SHARE = Knob("cpu.winograd.block_share", 4, 1, 2, 8)
+BLOCK_SHARE = Knob("cpu.winograd.block_share", 8, 2, 4, 12)
+UNCACHED_SHARE = 20  # where they do not, and each block reads them from further away
 STRIP_BYTES = 20 << 10  # of the rows between the two passes of the input transform
 
 
@@ -53,11 +55,7 @@ class _Winograd:
             self.tile, self.inputs, outputs // layer.groups, layer.groups, distinct
         )
         self.channels = self.inputs * layer.groups
-        self.pitch = (
-            paired_tile.pitch(self.channels)
-            if self.panels.is_paired
-            else round_up(self.channels, machine.lanes)
-        )
+        self.pitch = round_up(self.channels, machine.lanes)
         batch, self.height, self.width, _ = self.output.shape
         self.tiles_down = (self.height + self.down.size - 1) // self.down.size
         self.tiles_across = (self.width + self.across.size - 1) // self.across.size
@@ -66,7 +64,7 @@ class _Winograd:
         # Counted in matrix tiles, each of which has a row for `self.tile.rows` of the image's.
         self.count = (self.tiles + self.tile.rows - 1) // self.tile.rows
         is_cached = self.panels.bytes <= machine.l2_bytes * 5 // 8
-        size = machine.l2_bytes * (BLOCK_SHARE() if is_cached else 12) // 16
+        size = machine.l2_bytes * (BLOCK_SHARE() if is_cached else UNCACHED_SHARE) // 16
         each = 4 * self.planes * (self.pitch + self.tile.width) * self.tile.rows
         self.block = min(max(size // each, 1 if is_cached else 3), estimate(self.count, 1 << 20))
         self.step = self.across.size * layer.window[1].stride  # from tile to tile, in the input
@@ -80,20 +78,15 @@ class _Winograd:
             staging,
             self.panels.planes * self.inputs * tile.width / 4,
         )
-        for own, panels in partition.grid_shares(self.count, self.panels.count, costs):
+        for blocks in partition.grid_blocks(self.count, self.panels.count, costs, self.block):
             inputs, products, strip, halves = self._workspace(rows)
-            for block in partition.blocks(own, self.block):
-                tiles = Share(*(ir.let(ir.minimum(n * tile.rows, self.tiles)) for n in block))
-                self._transform_inputs(inputs, strip, tiles)
-                count = ir.let(tiles.stop - tiles.start)
-                for plane, weights in self._planes() if self.panels.is_paired else ():
-                    self._block(inputs, plane, 0, count).prepare(
-                        self.panels.terms(self._packed, 0, weights)
-                    )
+            for block, panels in blocks:
+                own = Share(*(ir.let(ir.minimum(n * tile.rows, self.tiles)) for n in block))
+                self._transform_inputs(inputs, strip, own)
                 for index in ir.loop(*panels):
                     for panel in self.panels.select(index):
-                        self._multiply(products, inputs, panel, count)
-                        self._transform_products(products, halves, panel, tiles)
+                        self._multiply(products, inputs, panel, own)
+                        self._transform_products(products, halves, panel, own)
 
     @property
     def _packed(self) -> Memory:
@@ -119,26 +112,18 @@ class _Winograd:
                 weights = ir.minimum(i, last_down) * (last_across + 1) + ir.minimum(j, last_across)
                 yield ir.let(i * self.across.products + j), ir.let(weights)
 
-    def _block(self, inputs: Memory, plane: Value, group: Index, count: Value) -> Block:
-        rows = shifted(inputs.row(plane), group * self.inputs).reshape(count, self.pitch)
-        return Block(
-            self.panels,
-            lambda numbers: [Run([rows.row(n) for n in numbers], 0, self.inputs)],
-            count,
-            rows,
-            is_padded=True,
-        )
-
-    def _multiply(self, products: Memory, inputs: Memory, panel: Panel, count: Value) -> None:
-        prefetch_tiles = self.block * (self.panels.bytes > self.machine.l2_bytes // 2)
-        for plane, weights in self._planes():
+    def _multiply(self, products: Memory, inputs: Memory, panel: Panel, own: Share) -> None:
+        """The last matrix tile may have rows beyond the block's, whose results are not read."""
+        count = ir.let(own.stop - own.start)
+        spread = self.block * (self.panels.bytes > self.machine.l2_bytes // 2)
+        for plane, number in self._planes():
+            weights = self.panels.weights(self._packed, panel, number)
+            rows = shifted(inputs.row(plane), panel.group * self.inputs)
+            matrix = Matrix(rows, [Axis(count, self.pitch)], Axis(self.inputs, 1))
             target = products.row(plane).reshape(count, self.tile.width)
-            block, own = (
-                self._block(inputs, plane, panel.group, count),
-                self.panels.weights(self._packed, panel, weights),
-            )
-            for _ in block.multiply(panel, own, target.part, prefetch_tiles):
-                pass
+            for first, ahead in tiles(panel, weights, self.inputs, count, spread):
+                run = Run(matrix.rows(first, range(self.tile.rows)), 0, self.inputs)
+                panel.tile.multiply(target.part(first), [run], weights, ahead)
 
     def _strips(
         self, tiles: Share, limit: Index

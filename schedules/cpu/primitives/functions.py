@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
 
+from .. import llvm
+
 _MANTISSA_BITS, _BIAS = 23, 127
 # Adding this rounds a float to a whole number, and leaves that plus the bias in its low bits.
 _ROUNDER = 3 * 2.0**22 + _BIAS
@@ -20,6 +22,7 @@ _LN2_HIGH = 355 / 512  # has so few bits that its product with an exponent is ex
 
 # Lowest power first: 2^x on [-1/2, 1/2], and f(x) / x as a ratio of polynomials in x².
 _EXP2 = 1.0, 0.693146978, 0.240222421, 0.0555073375, 0.00967151297, 0.00132647274
+_EXP2_OF_FRACTION = 1.0, 0.693151312, 0.24016445, 0.0557999139, 0.00901702925, 0.00186713057  # on [0, 1]
 _ERF = (
     (1.12837915, 0.189667516, 0.0526681766, 0.00373837637, 0.000285062992, 2.06646945e-06),
     (1.0, 0.501421241, 0.113819246, 0.0149143376, 0.00115738372, 3.82700227e-05),
@@ -47,11 +50,11 @@ def exp(x: Value) -> Value:
 
 def exp_of_negative(x: Value) -> Value:
     """A quicker `exp` for x <= 0, whose error is relative to 1. Below e^-88 it gives 0."""
-    return _exp2(_clamp(x * math.log2(math.e), -127.0, None))
+    return _exp2(x * math.log2(math.e))
 
 
-def sigmoid(x: Value) -> Value:
-    return 1.0 / (_exp2(_clamp(x * -math.log2(math.e), -30.0, 128.0)) + 1.0)
+def sigmoid(x: Value, numerator: Value | float = 1.0) -> Value:
+    return numerator / (_exp2(x * -math.log2(math.e)) + 1.0)
 
 
 def log(x: Value) -> Value:
@@ -87,6 +90,10 @@ def _clamp(x: Value, low: float, high: float | None) -> Value:
 
 
 def _exp2(x: Value) -> Value:
+    """Below 2^-127 it may give 0. A vector of 16 is AVX-512's, which has instructions for this."""
+    if x.lanes == 16:
+        return llvm.scaled(_polynomial(llvm.fraction(x := ir.let(x)), _EXP2_OF_FRACTION), x)
+    x = _clamp(x, -127.0, 128.0)
     rounded = ir.let(x + _ROUNDER)
     return _polynomial(ir.let(x - ir.let(rounded - _ROUNDER)), _EXP2) * _power_of_two(rounded)
 

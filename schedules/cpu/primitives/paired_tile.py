@@ -52,7 +52,7 @@ class PairedTile(Tile):
 
     @property
     def cycles(self) -> float:
-        return max(self.rows * self.vectors / 2.8, (self.rows + self.vectors) / 1.8, 3) + 0.1
+        return max(self.rows * self.vectors / 2.5, (self.rows + self.vectors) / 1.8, 3) + 0.1
 
     @property
     def overhead(self) -> float:

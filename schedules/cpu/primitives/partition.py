@@ -13,9 +13,11 @@ from tvm_vision_ops import ir
 from tvm_vision_ops.core import extents
 from tvm_vision_ops.ir import Index, Value
 
-from .. import threads
+from .. import llvm, threads
 
 MIN_PARALLEL_CYCLES = 12_000
+RECTANGLES_MOST = 3  # in which one thread looks for blocks
+_COUNTER_PITCH = 16  # two cache lines
 
 
 class Share(NamedTuple):
@@ -28,6 +30,9 @@ class Costs(NamedTuple):
     row: float  # for each thread that works on it: reading and preparing its input
     column: float  # likewise: reading its weights
 
+    def total(self, rows: Index, columns: Index) -> Index:
+        return (rows * round(self.cell + 1) + round(self.column)) * columns
+
 
 def shares(count: Index, cycles_each: Index) -> Iterator[Share]:
     for worker, team in _workers(count * cycles_each):
@@ -36,28 +41,65 @@ def shares(count: Index, cycles_each: Index) -> Iterator[Share]:
 
 def grid_shares(rows: Index, columns: Index, costs: Costs) -> Iterator[tuple[Share, Share]]:
     """Rectangles, of the shape that is cheapest."""
-    cell, row, column = (round(cost) + 1 for cost in costs)
-    for worker, team in _workers(rows * columns * cell + columns * column):
+    for worker, team in _workers(costs.total(rows, columns)):
+        grid = _Grid.cheapest(rows, columns, costs, team)
+        with ir.when(worker < grid.size):
+            yield grid.rectangle(worker)
+
+
+def grid_blocks(
+    rows: Index, columns: Index, costs: Costs, limit: Index
+) -> Iterator[Iterator[tuple[Share, Share]]]:
+    """For each thread, a loop over blocks of up to `limit` rows of such rectangles.
+
+    It takes those of its own rectangle, and then any that its neighbours have not yet begun, since
+    a core that shares its units or its cache may be much the slower.
+    """
+    (claimed,) = ir.scratch((threads.workers() * _COUNTER_PITCH, "int64"))
+    for counter in ir.loop(0, claimed.size, _COUNTER_PITCH):
+        claimed[counter] = 0
+
+    def blocks(worker: Value, grid: _Grid) -> Iterator[tuple[Share, Share]]:
+        for distance in llvm.rolled(ir.minimum(grid.size, RECTANGLES_MOST)):
+            owner = ir.let((worker + distance) % grid.size)
+            own, columns = grid.rectangle(owner)
+            size = ir.let(own.stop - own.start)
+            count, counter = ir.let(ir.ceil_div(size, limit)), claimed.part(owner * _COUNTER_PITCH)
+            block = ir.var(llvm.fetch_add(counter, ir.constant(1)))
+            with ir.while_(block < count):
+                yield Share(*(ir.let(own.start + n) for n in _share(size, block, count))), columns
+                block.set(llvm.fetch_add(counter, ir.constant(1)))
+
+    for worker, team in _workers(costs.total(rows, columns)):
+        yield blocks(worker, _Grid.cheapest(rows, columns, costs, team))
+
+
+class _Grid(NamedTuple):
+    rows: Index
+    columns: Index
+    down: Value
+    across: Value
+
+    @classmethod
+    def cheapest(cls, rows: Index, columns: Index, costs: Costs, team: Value) -> _Grid:
+        cell, row, column = (round(cost) + 1 for cost in costs)
         across, least = ir.var(1), ir.var(2**62)
-        for parts in ir.loop(1, ir.minimum(team, columns) + 1):
+        for parts in llvm.rolled(1, ir.minimum(team, columns) + 1):
             height = ir.let(ir.ceil_div(ir.as_value(rows), team // parts))
             width = ir.let(ir.ceil_div(ir.as_value(columns), parts))
             cost = ir.let(height * (width * cell + row) + width * column)
             with ir.when(cost < least):
                 least.set(cost)
                 across.set(parts)
-        down = ir.let(team // across)
-        with ir.when(worker < down * across):
-            yield _share(rows, worker // across, down), _share(columns, worker % across, across)
+        return cls(rows, columns, ir.let(team // across), ir.let(across))
 
+    @property
+    def size(self) -> Value:
+        return self.down * self.across
 
-def blocks(share: Share, limit: Index) -> Iterator[Share]:
-    """Cuts a share into the fewest blocks of about equal size, none above `limit`."""
-    size = ir.let(share.stop - share.start)
-    count = ir.let(ir.ceil_div(size, limit))
-    for block in ir.loop(count):
-        start, stop = _share(size, block, count)
-        yield Share(ir.let(share.start + start), ir.let(share.start + stop))
+    def rectangle(self, number: Value) -> tuple[Share, Share]:
+        rows = _share(self.rows, number // self.across, self.down)
+        return rows, _share(self.columns, number % self.across, self.across)
 
 
 def _workers(cycles: Index) -> Iterator[tuple[Value, Value]]:

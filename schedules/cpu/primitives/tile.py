@@ -6,7 +6,7 @@ A panel is the weights of a few vectors of outputs, packed row after row.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,10 +28,6 @@ class Run(NamedTuple):
     rows: Sequence[Memory]
     start: Index
     length: Index
-
-
-# From some rows' numbers to their runs. It may yield them inside loops.
-Runs = Callable[[Sequence[Value]], Iterable[Run]]
 
 
 class Lookahead(NamedTuple):

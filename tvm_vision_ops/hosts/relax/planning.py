@@ -40,6 +40,7 @@ def plan_layers(module: Any, target: Target) -> Any:
         for name, function in module.functions_items():
             if isinstance(function, relax.Function) and not _CLOSED & set(function.attrs.keys()):
                 planner.has_planned = False
+                planner.main = function if name.name_hint == "main" else None
                 changed = planner.visit_expr(function)
                 if planner.has_planned:
                     planner.builder_.update_func(name, confined(changed))
@@ -52,6 +53,7 @@ class _Planner(relax.PyExprMutator):
     def __init__(self, module: Any, kernels: Kernels) -> None:
         super().__init__(module)
         self.module, self.kernels, self.has_planned = module, kernels, False
+        self.main: Any = None  # while it is being visited
         self.readers: list[_Reader] = []  # of the enclosing sequences
 
     def visit_seq_expr_(self, sequence: Any) -> Any:
@@ -103,6 +105,12 @@ class _Reader(Reader):
                 used.update(relax.analysis.free_vars(binding.value))
         self.exported = [b.var for b in bindings if b.var in self.replaced and b.var in used]
         self.plan(node for var in self.exported for node in nodes_of(self.readings[var]))
+        if planner.main is not None and not planner.readers:
+            self.notes.unaligned = [str(x.name) for x in planner.main.params if x not in used]
+            result = sequence.body
+            while result not in self.replaced and result in self.values:
+                result = self.values[result]
+            self.note_results(getattr(result, "fields", [result]), self.replaced)
 
     def _read(self, binding: Any) -> None:
         var, value = binding.var, binding.value

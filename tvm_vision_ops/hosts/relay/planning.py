@@ -47,7 +47,7 @@ def plan_layers(module: Any, params: Any, kernels: Kernels) -> Any:
         tvm.IRModule(functions, module.type_definitions, module.attrs)
     )
     functions = {
-        name: _Reader(function, kernels).rewritten() if _is_open(function) else function
+        name: _Reader(function, kernels).rewritten(name.name_hint == "main") if _is_open(function) else function
         for name, function in typed.functions_items()
     }
     return tvm.IRModule(functions, typed.type_definitions, typed.attrs)
@@ -138,16 +138,21 @@ class _Reader(Reader):
             return array.astype(expr.checked_type.dtype)
         return expr.data.numpy() if isinstance(expr, relay.Constant) else None
 
-    def rewritten(self) -> Any:
+    def rewritten(self, is_main: bool) -> Any:
         if not (planned := self.planned()):
             return self.function
 
         live = graph.post_order([self.function.body], partial(_operands, planned))
         measured = {e for e in live if _name(e) == "shape_of" and e.args[0] in planned}
         users = (e for e in live if e not in planned and e not in measured)
-        exported = {self.function.body, *(x for user in users for x in _children(user))} & planned
+        used = {self.function.body, *(x for user in users for x in _children(user))}
+        exported = used & planned
         outputs = [node for e in live if e in exported for node in nodes_of(self.readings[e])]
         self.plan(outputs + [unpermuted(self.tensor(e.args[0]))[0] for e in live if e in measured])
+        if is_main and self.outputs and isinstance(first := self._plan.tensor(self.outputs[0]), Step):
+            used |= {x.args[0] for x in first.tensors if isinstance(x, Node) and x.array is None}
+            self.notes.unaligned = [x.name_hint for x in self.function.params if x not in used]
+            self.note_results(getattr(self.function.body, "fields", [self.function.body]), planned)
         for expr in live:
             if expr in exported:
                 results = list(map(self.export, nodes_of(reading := self.readings[expr])))
