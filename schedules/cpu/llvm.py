@@ -190,13 +190,29 @@ def masked_store(array: Memory, index: Index, vector: Value, mask: Value) -> Non
 def fraction(vector: Value) -> Value:
     """x - floor(x) of 16 floats, or 0 for an infinity, with AVX-512's instruction."""
     downwards, *rest = (ir.constant(n, t).expr for n, t in ((9, "int32"), *_ALL_LANES))
-    return ir.let(_call("float32x16", "x86.avx512.mask.reduce.ps.512", vector.expr, downwards, vector.expr, *rest))
+    return ir.let(
+        _call(
+            "float32x16",
+            "x86.avx512.mask.reduce.ps.512",
+            vector.expr,
+            downwards,
+            vector.expr,
+            *rest,
+        )
+    )
 
 
 def scaled(vector: Value, exponents: Value) -> Value:
     """vector * 2^floor(exponents), likewise."""
     rest = (ir.constant(*pair).expr for pair in _ALL_LANES)
-    return _call("float32x16", "x86.avx512.mask.scalef.ps.512", vector.expr, exponents.expr, vector.expr, *rest)
+    return _call(
+        "float32x16",
+        "x86.avx512.mask.scalef.ps.512",
+        vector.expr,
+        exponents.expr,
+        vector.expr,
+        *rest,
+    )
 
 
 def popcount(bits: Value) -> Value:

@@ -131,7 +131,8 @@ class Reader:
 
     def note_results(self, results: Iterable[Expr], planned: set[Expr]) -> None:
         self.notes.are_results_new = all(
-            expr in planned and all(node.inputs for node in nodes_of(self.readings[expr])) for expr in results
+            expr in planned and all(node.inputs for node in nodes_of(self.readings[expr]))
+            for expr in results
         )
 
     def _pack(self, layer: Product, specs: list[Spec], weights: Any) -> tuple[Product, Any]:

@@ -26,6 +26,7 @@ from .panels import Panel, Panels, tile_of, tiles
 
 # Of the input rows that meet each panel in turn, while all the weights fit the cache.
 BLOCK_BYTES = Knob("cpu.product.block_bytes", 64 << 10, 16 << 10, 256 << 10)
+PREFETCHED_DEPTH_MOST = 128  # the hardware follows longer rows by itself
 
 # From a group, a row of the result and the steps from there to some others, to the runs of those.
 Runs = Callable[[Index, Value, Sequence[Index]], Iterator[Run]]
@@ -39,6 +40,8 @@ def matmul(layer: MatMul, machine: Machine, tensors: Sequence[Tensor], output: O
     def runs(group: Index, first: Value, steps: Sequence[Index]) -> Iterator[Run]:
         start: Index = 0
         for matrix in matrices:
+            if len(steps) > 1 and estimate(matrix.inner.extent, 1 << 10) <= PREFETCHED_DEPTH_MOST:
+                matrix.prefetch(first + 2 * len(steps), len(steps), 0, matrix.inner.extent)
             yield Run(matrix.rows(first, steps), start, matrix.inner.extent)
             start += matrix.inner.extent
 
@@ -116,7 +119,10 @@ class _Product:
         """Each place in the batch that some of `tiles` have, and their rows of the result."""
         places = tiles.start // self.tiles, ir.ceil_div(tiles.stop, self.tiles)
         for batch in ir.loop(*places) if self.batch else [ir.constant(0)]:
-            rows = (ir.clamp((tile - batch * self.tiles) * self.tile.rows, 0, self.rows) for tile in tiles)
+            rows = (
+                ir.clamp((tile - batch * self.tiles) * self.tile.rows, 0, self.rows)
+                for tile in tiles
+            )
             yield batch, Share(*(ir.let(batch * self.rows + row) for row in rows))
 
     def multiply(
@@ -132,14 +138,21 @@ class _Product:
                 weights = self._weights(panel, batch, spare)
                 for i, ahead in tiles(panel, weights, depth, count, self.prefetch_tiles):
                     first, size = ir.let(rows.start + i), ir.let(ir.minimum(count - i, height))
+                    self.output.prefetch(first, height, panel.channel, panel.tile.width)
                     if isinstance(panel.tile, PairedTile):
-                        panel.tile.multiply_prepared(sums, prepared.part(i), known(depth), weights, ahead)
+                        panel.tile.multiply_prepared(
+                            sums, prepared.part(i), known(depth), weights, ahead
+                        )
                         self._finish(sums, panel, first, size)
                         continue
                     # The last tile repeats rows: those before it, or else its own last one.
-                    back = ir.let(ir.maximum(first + height - (batch + 1) * self.rows, 0) if moves_back else 0)
+                    back = ir.let(
+                        ir.maximum(first + height - (batch + 1) * self.rows, 0) if moves_back else 0
+                    )
                     steps = [n if moves_back else ir.minimum(n, size - 1) for n in range(height)]
-                    panel.tile.multiply(sums, runs(panel.group, ir.let(first - back), steps), weights, ahead)
+                    panel.tile.multiply(
+                        sums, runs(panel.group, ir.let(first - back), steps), weights, ahead
+                    )
                     self._finish(sums.part(back), panel, first, size)
 
     def _prepare(self, prepared: Memory, rows: Share, runs: Runs) -> None:

@@ -15,8 +15,12 @@ from tvm_vision_ops.core.formulas import Formula
 from tvm_vision_ops.core.views import Axis, View
 from tvm_vision_ops.ir import Index, Memory, Value
 
+from .. import llvm
 from ..primitives.functions import FUNCTIONS, sigmoid, splat
 from ..primitives.machine import Machine
+from ..primitives.tile import LINE
+
+STREAMED_ELEMENTS_LEAST = 1 << 19
 
 
 def offset(axes: Sequence[Axis], number: Value) -> Value:
@@ -80,6 +84,16 @@ class Matrix(NamedTuple):
             return [replace(row, offset=step * self.outer[0].stride + row.offset) for step in steps]
         return [self.row(first + step) for step in steps]
 
+    def prefetch(self, first: Value, rows: int, column: Index, width: Index) -> None:
+        """Some columns of a few rows, if the matrix is contiguous and too large for the caches."""
+        if len(self.outer) != 1 or same(self.outer[0].stride, 0) or not same(self.inner.stride, 1):
+            return
+        size = self.outer[0].extent * self.inner.extent
+        with ir.when(ir.as_value(size) >= STREAMED_ELEMENTS_LEAST):
+            for i in llvm.rolled(rows):
+                row = self.row(first + i)
+                for line in range(0, extents.estimate(width, 0), LINE):
+                    llvm.prefetch(row, column + line)
 
 
 def load_along(machine: Machine, row: Memory, axis: Axis, index: Index, count: Index) -> Value:
@@ -154,6 +168,14 @@ class Output:
 
     def memory(self, number: Value) -> Memory:
         return shifted(self.result.flatten(), number * self.channels)
+
+    def prefetch(self, first: Value, rows: int, channel: Index, width: int) -> None:
+        """What `row` will read and write, for some rows and channels."""
+        own = Matrix(
+            self.result.flatten(), [Axis(self.rows, self.channels)], Axis(self.channels, 1)
+        )
+        for matrix in (own, *self._operands.values()):
+            matrix.prefetch(first, rows, channel, width)
 
     def row(self, number: Value) -> Callable[[Index, Index, Value], None]:
         """A function that finishes and writes (first channel, how many, their values)."""

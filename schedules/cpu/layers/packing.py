@@ -105,7 +105,11 @@ def _narrowed(
 
 def _kinds(machine: Machine, operator: Product) -> list[type[Tile]]:
     """Pairing pays only where many outputs share the work of preparing each long row."""
-    if isinstance(operator, Conv) or machine.registers < 32 or min(operator.weight_shape) < MIN_PAIRED_SIDE:
+    if (
+        isinstance(operator, Conv)
+        or machine.registers < 32
+        or min(operator.weight_shape) < MIN_PAIRED_SIDE
+    ):
         return [Tile]
     if PAIRED():
         return [PairedTile if PAIRED() == 2 else Tile]

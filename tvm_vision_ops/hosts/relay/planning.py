@@ -47,7 +47,9 @@ def plan_layers(module: Any, params: Any, kernels: Kernels) -> Any:
         tvm.IRModule(functions, module.type_definitions, module.attrs)
     )
     functions = {
-        name: _Reader(function, kernels).rewritten(name.name_hint == "main") if _is_open(function) else function
+        name: _Reader(function, kernels).rewritten(name.name_hint == "main")
+        if _is_open(function)
+        else function
         for name, function in typed.functions_items()
     }
     return tvm.IRModule(functions, typed.type_definitions, typed.attrs)
@@ -149,7 +151,11 @@ class _Reader(Reader):
         exported = used & planned
         outputs = [node for e in live if e in exported for node in nodes_of(self.readings[e])]
         self.plan(outputs + [unpermuted(self.tensor(e.args[0]))[0] for e in live if e in measured])
-        if is_main and self.outputs and isinstance(first := self._plan.tensor(self.outputs[0]), Step):
+        if (
+            is_main
+            and self.outputs
+            and isinstance(first := self._plan.tensor(self.outputs[0]), Step)
+        ):
             used |= {x.args[0] for x in first.tensors if isinstance(x, Node) and x.array is None}
             self.notes.unaligned = [x.name_hint for x in self.function.params if x not in used]
             self.note_results(getattr(self.function.body, "fields", [self.function.body]), planned)
