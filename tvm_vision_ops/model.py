@@ -9,17 +9,19 @@ import shutil
 import statistics
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cached_property, partial
+from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tvm
 
 from . import graph, plugin
 from .arrays import interop, machine
+from .arrays.slot import Slot
 from .core import description, pool, targets
 from .errors import last_line
 from .hosts import report
@@ -31,6 +33,7 @@ from .records import apply_records
 
 # TVM keeps the memory for each size that it has met. After so many input shapes, it is freed.
 SHAPES_MOST = 4
+PROFILED_RUNS = 11
 
 Shapes = Mapping[str, Sequence[int | str | None]]
 _steps: Any = importlib.import_module(f".hosts.{host.GRAPH_LEVEL}.steps", __package__)
@@ -119,17 +122,15 @@ class Model:
         self.inputs = Inputs(
             {name: Spec.with_unknowns(*spec) for name, spec in facts["inputs"].items()}
         )
-        self._unaligned, self._are_results_new = facts["unaligned"], facts["are_results_new"]
-        self._tensors: dict[str, Any] = {}  # the last for each input, to be filled again
-        self._shapes: set[Any] = set()
+        self._slots = [Slot(self._device, name in facts["unaligned"]) for name in self.inputs]
+        self._are_results_new = facts["are_results_new"]
+        self._checked: set[Any] = set()  # the shapes and dtypes of earlier calls
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         """The result, or a tuple of them, as the kind of array that the first argument is."""
-        given = self._by_name(arrays, named)
-        convert = partial(interop.like, next(iter(given.values()), None))
-        checked = self.inputs.check(given)
-        with self._uploaded(checked) as tensors:
-            return self._unpacked(pool.run(lambda: self._function(*tensors)), convert)
+        with self._lock:
+            result = pool.run(self._function, *self._tensors(arrays, named))
+            return self._unpacked(result, arrays[0] if arrays else next(iter(named.values()), None))
 
     def report(self) -> Report:
         """Each fused step: what it covers, whose kernel runs it, and why."""
@@ -137,10 +138,10 @@ class Model:
 
     def profile(self, /, *arrays: Any, **named: Any) -> list[float]:
         """The seconds for each step of `report()`. Steps that share a kernel get its mean."""
-        checked = self.inputs.check(self._by_name(arrays, named))
+        with self._lock:
+            tensors = self._tensors(arrays, named)
+            runs = pool.run(_steps.profile, self._library, self._device, tensors, PROFILED_RUNS)
         kernels = [step.kernel for step in self._steps]
-        with self._uploaded(checked) as tensors:
-            runs = pool.run(lambda: _steps.profile(self._library, self._device, tensors, 11))
         return [statistics.median(run[k] for run in runs) / kernels.count(k) for k in kernels]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -153,42 +154,35 @@ class Model:
     @cached_property
     def _function(self) -> Callable[..., Any]:
         """LLVM generates a module's code when a function is first fetched, so threads fetch."""
-        modules = self._library._collect_from_import_tree(lambda _: True)
         kernels = {step.kernel for step in self._steps}
         with ThreadPoolExecutor(pool.cores()) as threads:
-            for module in modules:
+            for module in self._library._collect_from_import_tree(lambda _: True):
                 threads.map(module.get_function, filter(module.implements_function, kernels))
         function: Callable[..., Any] = graph.models().function(self._library, self._device)
         return function
 
-    def _by_name(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
-        given = dict(zip(self.inputs, arrays, strict=False))
-        if len(arrays) > len(given) or given.keys() & named.keys():
-            raise TypeError(
-                f"the model takes {list(self.inputs)}: got {len(arrays)} arrays and {list(named)}"
-            )
-        return given | dict(named)
-
-    @contextmanager
-    def _uploaded(self, arrays: Sequence[interop.Array]) -> Iterator[list[Any]]:
-        with self._lock, ExitStack() as loans:
-            self._shapes.add(tuple(array.shape for array in arrays))
-            if len(self._shapes) > SHAPES_MOST:
-                self._shapes.clear()
+    def _tensors(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """A model evicts Python from the caches, so a call like an earlier one skips the checks."""
+        if named or _types(arrays) not in self._checked:
+            given = dict(zip(self.inputs, arrays, strict=False))
+            if len(arrays) > len(given) or given.keys() & named.keys():
+                got = f"{len(arrays)} arrays and {list(named)}"
+                raise TypeError(f"the model takes {list(self.inputs)}, but got {got}")
+            arrays = list(map(interop.for_reading, self.inputs.check(given | dict(named))))
+            self._checked.add(_types(arrays))
+            if len(self._checked) > SHAPES_MOST:
+                self._checked.clear()
                 tvm.get_global_func("vm.builtin.memory_manager.clear")()
-            yield [self._tensor(*pair, loans) for pair in zip(self.inputs, arrays, strict=True)]
+        return list(map(Slot.tensor, self._slots, arrays))
 
-    def _tensor(self, name: str, array: interop.Array, loans: ExitStack) -> Any:
-        """TVM's own kernels count on an alignment that NumPy does not give, so they get a copy."""
-        if name not in self._tensors or tuple(self._tensors[name].shape) != array.shape:
-            self._tensors[name] = host.empty(array.shape, array.dtype.name, self._device)
-        if name in self._unaligned and array.size:
-            return loans.enter_context(host.lent(interop.for_reading(array), self._tensors[name]))
-        return self._tensors[name].copyfrom(array)
-
-    def _unpacked(self, result: Any, convert: Callable[[interop.Array], Any]) -> Any:
+    def _unpacked(self, result: Any, like: Any) -> Any:
         if isinstance(result, host.TensorArray):
-            return convert(interop.on_host(result) if self._are_results_new else result.numpy())
+            array = interop.on_host(result) if self._are_results_new else result.numpy()
+            return array if type(like) is np.ndarray else interop.like(like, array)
         if hasattr(result, "__len__"):
-            return tuple(self._unpacked(each, convert) for each in result)
+            return tuple([self._unpacked(each, like) for each in result])
         return result
+
+
+def _types(arrays: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([type(x) is np.ndarray and x.flags.carray and (x.shape, x.dtype) for x in arrays])

@@ -65,8 +65,8 @@ def main(name, folder, library, threads, *flags):
         model, library, int(threads)
     )
     next(stages)  # the imports do not count towards the memory
-    Path("/proc/self/clear_refs").write_text("5")
     before, run = kilobytes("VmRSS"), next(stages)
+    Path("/proc/self/clear_refs").write_text("5")  # nor does the peak while it loads
     for _ in range(3):
         results = run(x)
     megabytes = (kilobytes("VmHWM") - before) / 1024

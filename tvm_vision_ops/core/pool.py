@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 import tvm
@@ -26,13 +26,13 @@ def cores() -> int:
     return min(count or psutil.cpu_count(logical=False) or 1, len(_allowed()))
 
 
-def run(function: Callable[[], _Result]) -> _Result:
+def run(function: Callable[..., _Result], *args: Any) -> _Result:
     """Other threads than the main one share one pool, so that their number stays bounded."""
-    if threading.current_thread() is threading.main_thread() and _has_whole_pool() == os.getpid():
-        return function()
+    if threading.get_ident() == threading.main_thread().ident and _has_whole_pool() == os.getpid():
+        return function(*args)
     with _starting:
         worker = _worker(os.getpid())
-    return worker.submit(function).result()
+    return worker.submit(function, *args).result()
 
 
 @functools.cache

@@ -5,8 +5,8 @@ Statements that open a scope (`let`, `view`, `allocate`) take the rest of that s
 
 import ctypes
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -168,18 +168,20 @@ def data_address(tensor: Any) -> int:
     return int((tensor.handle.contents.data or 0) + tensor.handle.contents.byte_offset)
 
 
-@contextmanager
-def lent(array: Any, like: Any) -> Iterator[Any]:
-    """A tensor on the memory of a NumPy array, however that is aligned. `like` has its type."""
+def unaligned_tensors(like: Any) -> Callable[[Any], Any]:
+    """A function from a NumPy array of the type of `like` to a tensor on its memory."""
     if not HAS_RELAY:
-        yield tvm_ffi.from_dlpack(array)
-        return
-    tensor = like.handle.contents  # TVM 0.19 makes no such tensor, so this one is redirected
-    own, tensor.data = tensor.data, array.ctypes.data
-    try:
-        yield like
-    finally:
-        tensor.data = own
+        convert: Callable[[Any], Any] = tvm_ffi.from_dlpack
+        return convert
+    # TVM 0.19 makes no such tensor. A view does not own its memory, so it can be pointed elsewhere.
+    view = like._create_view(like.shape)
+    fields = view.handle.contents
+
+    def redirect(array: Any) -> Any:
+        fields.data = array.ctypes.data
+        return view
+
+    return redirect
 
 
 def using_stream(device: int, stream: int) -> AbstractContextManager[Any]:

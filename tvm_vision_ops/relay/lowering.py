@@ -31,10 +31,11 @@ def in_dialect(operator: Operator) -> Operator:
 def spec_of(tensor: Any) -> Spec:
     """Of a TE tensor or a Relay type."""
 
-    def extent(n: Any) -> ir.Index:
-        return int(n) if isinstance(n, tvm.tir.IntImm) else ir.Value(tvm.tir.Var("n", ir.INDEX))
+    return Spec.with_unknowns(map(known, tensor.shape), tensor.dtype)
 
-    return Spec(tuple(map(extent, tensor.shape)), tensor.dtype)
+
+def known(extent: Any) -> int | None:
+    return int(extent) if isinstance(extent, tvm.tir.IntImm) else None
 
 
 def make_strategy(translate: Translate, name: str, target: Target) -> Any:

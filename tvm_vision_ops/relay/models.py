@@ -83,10 +83,18 @@ def pristine(library: Any) -> Callable[[], Any]:
 
 def function(library: Any, device: Any) -> Callable[..., Any]:
     """Of TVM's tensors."""
-    run: Callable[..., Any] = tvm.runtime.vm.VirtualMachine(library, device).run
-    return typed_errors()(run)
+    machine = tvm.runtime.vm.VirtualMachine(library, device).module
+    set_input, invoke = machine["set_input"], machine["invoke"]
+
+    def run(*tensors: Any) -> Any:
+        with typed_errors():
+            set_input("main", *tensors)
+            return invoke("main")
+
+    return run
 
 
 def runner(executable: Any, target: Target) -> Callable[[Sequence[Array]], Any]:
-    run = function(executable, tvm.device(target.get_target_device_type()))
-    return lambda arrays: run(*arrays)
+    device = tvm.device(target.get_target_device_type())
+    machine = tvm.runtime.vm.VirtualMachine(executable, device)
+    return lambda arrays: machine.run(*arrays)

@@ -17,7 +17,7 @@ from .. import graph
 from ..ir.host import Target
 from ..ops.operands import Spec
 from ..ops.operator import Call
-from .lowering import generic, in_dialect, infer_shapes, make_strategy
+from .lowering import generic, in_dialect, infer_shapes, known, make_strategy
 
 # Python cannot define a type of attributes. This one has a single string, and survives printing.
 ATTRS, FIELD = "relay.attrs.CompilerAttrs", "compiler"
@@ -40,9 +40,7 @@ def _infer_type(name: str, arg_types: Sequence[Any], attrs: Any) -> Any:
     fields = arg_types[0].fields if isinstance(arg_types[0], relay.TupleType) else arg_types
     if not all(isinstance(field, relay.TensorType) for field in fields):
         return None  # not known yet
-    given = tuple(
-        (tuple(getattr(n, "value", None) for n in field.shape), field.dtype) for field in fields
-    )
+    given = tuple((tuple(known(n) for n in field.shape), field.dtype) for field in fields)
     types = [
         relay.TensorType([n if isinstance(n, int) else relay.Any() for n in spec.shape], spec.dtype)
         for spec in _results(name, str(getattr(attrs, FIELD)), given)

@@ -141,7 +141,10 @@ def evaluate(
         return next((sigmoid(x, a) for value, x in sigmoids if value is b), a * b)
 
     sigmoids: list[tuple[Value, Value]] = []
-    functions = FUNCTIONS | {"sigmoid": logistic, "multiply": multiply}
+    functions: dict[str, Callable[..., Value]] = FUNCTIONS | {
+        "sigmoid": logistic,
+        "multiply": multiply,
+    }
     functions |= {name: partial(extreme, name) for name in ("maximum", "minimum")}
     leaves: dict[str, Callable[..., Value]] = {"tensor": tensor, "constant": constant}
     leaves |= {} if result is None else {"result": partial(ir.let, result)}

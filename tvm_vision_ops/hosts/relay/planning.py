@@ -18,7 +18,7 @@ from ...network.movement import unpermuted
 from ...network.plan import Step, Tensor
 from ...ops.layers.base import DTYPE
 from ...ops.operands import Shape
-from ...relay.lowering import spec_of
+from ...relay.lowering import known, spec_of
 from ...relay.nodes import make_node
 from ..kernels import Kernels
 from ..reader import Reader, Reading, has_layers_for, nodes_of
@@ -85,10 +85,6 @@ def _name(expr: Expr) -> str:
     return str(expr.op.name) if is_op else ""
 
 
-def _number(extent: Expr) -> int | None:
-    return getattr(extent, "value", None)
-
-
 def _operands(planned: set[Expr], expr: Expr) -> list[Expr]:
     """A planned call no longer needs the tensors that gave it a shape, nor a tuple."""
     if expr not in planned or not isinstance(expr, relay.Call):
@@ -113,7 +109,7 @@ class _Reader(Reader):
         types = (arg.checked_type for arg in call.args)
         if (
             self.tuned
-            and tuple(tuple(map(_number, getattr(t, "shape", ()))) for t in types) in self.tuned
+            and tuple(tuple(map(known, getattr(t, "shape", ()))) for t in types) in self.tuned
         ):
             raise UnplannableError("TVM's own tuning records serve it")
         first, *rest = call.args

@@ -46,7 +46,10 @@ class _EmptyReductions(relax.PyExprMutator):
         if not any(_may_be_empty(x, axes) for x in operands):
             return call
         blank = relax.const(_nearest(_OF_NOTHING[name], dtype_of(call)), dtype_of(call))
-        return self.builder_.call_te(_unless_empty, self.builder_.emit(call), blank, *operands)
+        # Given only their shapes, it does not make a planned layer convert its operands' layout.
+        shapes = [list(x.ty.shape.values) if has_shape(x) else x for x in operands]
+        reduced, opaque = self.builder_.emit(call), {"op_pattern": 8}
+        return self.builder_.call_te(_unless_empty, reduced, blank, *shapes, primfunc_attrs=opaque)
 
 
 def _may_be_empty(x: Expr, axes: Any) -> bool:
@@ -63,7 +66,8 @@ def _nearest(number: float, dtype: str) -> float:
 
 
 def _unless_empty(reduced: Any, blank: Any, *operands: Any) -> Any:
-    is_empty = math.prod((Value(n) for x in operands for n in x.shape), start=ir.constant(1)) == 0
+    extents = (Value(n) for x in operands for n in getattr(x, "shape", x))
+    is_empty = math.prod(extents, start=ir.constant(1)) == 0
     return tvm.te.compute(
         reduced.shape, lambda *at: tir.Select(is_empty.expr, blank(), reduced(*at))
     )
