@@ -46,15 +46,27 @@ def test_windows_that_are_not_square_or_not_centred(rng):
 
 
 @pytest.mark.parametrize("side", [2, 3, 4])
-@pytest.mark.parametrize("paired", [1, 2])
-def test_each_winograd_tile_with_each_matrix_tile(rng, monkeypatch, side, paired):
-    monkeypatch.setattr(
-        records, "config_for", lambda _: {"cpu.conv.winograd": side, "cpu.tile.paired": paired}
-    )
+def test_each_winograd_tile(rng, monkeypatch, side):
+    monkeypatch.setattr(records, "config_for", lambda _: {"cpu.conv.winograd": side})
     net = Net(rng, 2, 35, 15, 22)
     x = net.Relu("x")
     outputs = [net.conv(x, 35, 50), net.conv(x, 35, 21, 3, 2), net.conv(x, 35, 35, 5, group=5)]
     assert f"winograd={side}" in str(check_all_ours(net, *outputs).report())
+
+
+def test_paired_products_of_badly_scaled_factors(rng, monkeypatch):
+    monkeypatch.setattr(records, "config_for", lambda _: {"cpu.tile.paired": 2})
+    net = Net(rng, 37, 131)
+    terms, columns, rows = (10.0 ** rng.uniform(-9, 9, n) for n in ((131, 1), 75, (37, 1)))
+    weights = np.float32(net.weights(131, 75) * terms * columns)
+    weights[7] = weights[:, 3] = 0
+    compiled, x = (
+        net.check(net.MatMul("x", weights)),
+        np.float32(abs(net.inputs["x"]) / terms.T * rows),
+    )
+    x[5] = 0
+    error = compiled(x) - x.astype("float64") @ weights
+    assert abs(error / rows / columns).max() < 1e-5
 
 
 @pytest.mark.parametrize("target", targets())

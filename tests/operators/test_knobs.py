@@ -34,12 +34,12 @@ CASES = [
 ]
 WINDOWS = {"windows": [(3, 1, 1, 1, 1)] * 2, "views": [(), ()]}
 LAYERS = {
-    "conv": (Conv(**WINDOWS, weight_shape=(3, 3, 40, 50), packing={}), (1,)),
-    "matmul": (MatMul(views=[(), ()], weight_shape=(40, 50), packing={}), (1,)),
-    "depthwise": (Depthwise(**WINDOWS), (3, 3, 40)),
+    "conv": (Conv(**WINDOWS, weight_shape=(3, 3, 100, 20), packing={}), (1,)),
+    "matmul": (MatMul(views=[(), ()], weight_shape=(100, 70), packing={}), (1,)),
+    "depthwise": (Depthwise(**WINDOWS), (3, 3, 100)),
 }
 CASES += [
-    (name, (1, 30, 27, 40), "float32", {}) for name in LAYERS if devices.current.name == "cpu"
+    (name, (1, 30, 27, 100), "float32", {}) for name in LAYERS if devices.current.name == "cpu"
 ]
 
 
@@ -79,4 +79,4 @@ def test_the_cases_reach_every_knob(device):
     prefix = "cpu." if device.name == "cpu" else "cuda."
     reached = {k for case in CASES for k in candidates.space(workload_of(*case)[0], device.target)}
     unreached = {name for name in knobs.DECLARED if name.startswith(prefix)} - reached
-    assert unreached <= {"cpu.vector_bits", "cpu.resize.pairs"}  # these two need AVX-512
+    assert unreached <= {"cpu.vector_bits", "cpu.resize.pairs", "cpu.tile.paired"}  # for AVX-512

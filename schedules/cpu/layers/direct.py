@@ -85,7 +85,9 @@ class _Product:
         self.depth = estimate(self.panels.depth, 256)
 
         is_cached = self.is_packed and self.panels.bytes <= self.machine.l2_bytes // 2
-        size = BLOCK_BYTES() if is_cached else self.machine.l2_bytes // 2
+        # Larger weights are read anew for each block, so a lone block may outgrow the cache.
+        is_few = 4 * self.depth * estimate(self.rows, 1 << 10) <= 2 * self.machine.l2_bytes
+        size = BLOCK_BYTES() if is_cached else self.machine.l2_bytes * (9 if is_few else 3) // 4
         tiles = max(size // (4 * self.depth * self.tile.rows), 4)
         self.block_tiles: Index = tiles
         if not self.panels.is_paired:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tvm_vision_ops.ir import Index
 from tvm_vision_ops.ir.host import Target
 from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Conv, Product
-from tvm_vision_ops.ops.operands import Spec
+from tvm_vision_ops.ops.operands import Shape, Spec
 
 from ..primitives import paired_tile
 from ..primitives.machine import Machine
@@ -33,7 +33,8 @@ PAIRED = Knob("cpu.tile.paired", 0, 1, 2)  # 1 for no, and 2 for yes
 WINOGRAD = Knob("cpu.conv.winograd", 0, 1, 2, 3, 4)  # the side of its tiles, or 1 for direct
 
 PAIRING_CPUS = ("znver5",)  # on which it has been measured to pay
-MIN_PAIRED_SIDE = 128
+MIN_PAIRED_ROWS, MIN_PAIRED_DEPTH, MIN_PAIRED_OUTPUTS = 16, 96, 64
+L1_BYTES, L2_BYTES_PER_CYCLE = 32 << 10, 32
 WEIGHT_BYTES_PER_CYCLE = 7  # from memory, for each core
 # Where sizes are dynamic, an image is taken to have about this product of side and channels.
 TYPICAL_SIDE_TIMES_CHANNELS = 4096
@@ -41,36 +42,53 @@ TYPICAL_SIDE_TIMES_CHANNELS = 4096
 Packing = dict[str, int]
 
 
+class _Form(NamedTuple):
+    """An algorithm, as products of [rows, depth] by a group's weights."""
+
+    winograd: int
+    products: int
+    rows: int
+    depth: int
+    weights: int  # how many distinct matrices of them
+    transforms: float = 0  # their cycles
+
+
 def choose(operator: Product, target: Target, specs: Sequence[Spec]) -> Packing:
-    machine = Machine(target)
-    *taps, inputs, outputs = operator.weight_shape
-    *batch, _ = operator.shapes(specs)[0]
-    side = min(TYPICAL_SIDE_TIMES_CHANNELS // outputs + 4, 160)
-    sizes = [estimate(n, side if place else 1) for place, n in enumerate(batch)]
-    if len(batch) < 4 - 1 and not isinstance(batch[-1], int):
-        sizes[-1] = side**2 if len(batch) > 1 else 8
+    machine, outputs = Machine(target), operator.weight_shape[-1]
     groups = getattr(operator, "groups", 1)
-    choices: list[tuple[float, int, Packing]] = []
-    for size in _tile_sides(operator):
-        rows, depth, planes, distinct, overhead = (
-            math.prod(sizes),
-            inputs * math.prod(taps),
-            1,
-            1,
-            0.0,
+
+    def cycles(choice: tuple[_Form, Tile]) -> float:
+        form, tile = choice
+        each = _cycles(tile, form.rows, form.depth, outputs // groups)
+        memory = 4 * form.weights * form.depth * outputs / WEIGHT_BYTES_PER_CYCLE
+        return math.hypot(groups * form.products * each + form.transforms, memory)
+
+    forms = _forms(machine, operator, _typical(operator.shapes(specs)[0]))
+    choices = [(f, t) for f in forms for t in _tiles(machine, _kinds(machine, operator, f.rows))]
+    form, tile = min(choices, key=cycles)
+    return _packing(tile, form.winograd)
+
+
+def _typical(shape: Shape) -> list[int]:
+    """The extents of a result before its channels: images, tokens or rows."""
+    side = min(TYPICAL_SIDE_TIMES_CHANNELS // estimate(shape[-1], 64) + 4, 160)
+    usual = {2: [8], 3: [1, side**2]}.get(len(shape), [1] + [side] * len(shape))
+    return list(map(estimate, shape[:-1], usual))
+
+
+def _forms(machine: Machine, operator: Product, sizes: Sequence[int]) -> Iterator[_Form]:
+    *taps, inputs, outputs = operator.weight_shape
+    for side in _tile_sides(operator):
+        if not (side and isinstance(operator, Conv)):
+            yield _Form(0, 1, math.prod(sizes), inputs * math.prod(taps), 1)
+            continue
+        down, across = filterings(operator, side)
+        rows = sizes[0] * ceil_div(sizes[1], down.size) * ceil_div(sizes[2], across.size)
+        planes, distinct = down.products * across.products, len(down.weights) * len(across.weights)
+        before, after = (ceil_div(n, machine.lanes) for n in (inputs * operator.groups, outputs))
+        yield _Form(
+            side, planes, rows, inputs, distinct, rows * planes * (3.2 * before + 2.2 * after)
         )
-        if size:
-            down, across = filterings(operator, size)
-            rows = sizes[0] * ceil_div(sizes[1], down.size) * ceil_div(sizes[2], across.size)
-            depth, planes = inputs, down.products * across.products
-            distinct = len(down.weights) * len(across.weights)
-            vectors = [ceil_div(n, machine.lanes) for n in (inputs * groups, outputs)]
-            overhead = rows * planes * (3.2 * vectors[0] + 2.2 * vectors[1])
-        memory = 4 * distinct * depth * outputs / WEIGHT_BYTES_PER_CYCLE
-        for tile in _tiles(machine, _kinds(machine, operator)):
-            work = groups * planes * _cycles(tile, rows, depth, outputs // groups) + overhead
-            choices.append((math.hypot(work, memory), len(choices), _packing(tile, size)))
-    return min(choices)[-1]
 
 
 def for_unpacked(machine: Machine, rows: Index, outputs: Index) -> Packing:
@@ -103,13 +121,13 @@ def _narrowed(
     return [(meanings or {}).get(value, value) for value in chosen]
 
 
-def _kinds(machine: Machine, operator: Product) -> list[type[Tile]]:
+def _kinds(machine: Machine, operator: Product, rows: int) -> list[type[Tile]]:
     """Pairing pays only where many outputs share the work of preparing each long row."""
-    if (
-        isinstance(operator, Conv)
-        or machine.registers < 32
-        or min(operator.weight_shape) < MIN_PAIRED_SIDE
-    ):
+    *_, depth, outputs = operator.weight_shape
+    is_large = (
+        rows >= MIN_PAIRED_ROWS and depth >= MIN_PAIRED_DEPTH and outputs >= MIN_PAIRED_OUTPUTS
+    )
+    if isinstance(operator, Conv) or machine.registers < 32 or not is_large:
         return [Tile]
     if PAIRED():
         return [PairedTile if PAIRED() == 2 else Tile]
@@ -124,10 +142,17 @@ def _tiles(machine: Machine, kinds: Sequence[type[Tile]]) -> Iterator[Tile]:
                 yield kind(machine, rows, vectors)
 
 
+def _term_cycles(tile: Tile, depth: int) -> float:
+    """A panel is read from the second cache unless it fits the first, and leaves less of that."""
+    size = 4 * depth * tile.width
+    streaming = 4 * (tile.width + tile.rows) / L2_BYTES_PER_CYCLE * (size > L1_BYTES)
+    return max(tile.cycles, streaming) * (1 + size / tile.machine.l2_bytes / 4)
+
+
 def _cycles(tile: Tile, rows: int, depth: int, outputs: int) -> float:
     whole, rest = divmod(ceil_div(outputs, tile.machine.lanes), tile.vectors)
     panels = [tile] * whole + [type(tile)(tile.machine, tile.rows, rest)] * (rest > 0)
-    per_tile = sum(depth * panel.cycles + panel.overhead for panel in panels)
+    per_tile = sum(depth * _term_cycles(panel, depth) + panel.overhead for panel in panels)
     if isinstance(tile, PairedTile):
         per_tile += tile.rows * (14 + depth / 3)
     return ceil_div(rows, tile.rows) * per_tile
