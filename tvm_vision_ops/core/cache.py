@@ -13,6 +13,7 @@ import os
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -95,7 +96,7 @@ def _load(path: Path) -> Any:
     if hashlib.sha256(content[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
         raise OSError(f"{path} is damaged")
     with contextlib.suppress(OSError):
-        path.touch()  # eviction goes by this date
+        os.utime(path, ns=(time.time_ns(),) * 2)  # eviction goes by this date
     return tvm.runtime.load_module(str(path))
 
 
