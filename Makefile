@@ -49,7 +49,7 @@ gpu-check:
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
-	$(if $(OPTIONS),,$(RELAX)/python -m benchmarks.networks)
+	$(if $(OPTIONS),,$(MAKE) bench-networks)
 	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.chart)
 	$(RELAX)/python -m benchmarks.mapped
 	$(RELAX)/python -m benchmarks.overheads
@@ -60,6 +60,7 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 
 bench-networks: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks.networks $(OPTIONS)
+	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.networks.chart)
 
 tuned: .venv/relax/ready
 	$(RELAX)/python -m benchmarks.shipped

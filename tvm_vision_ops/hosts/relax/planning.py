@@ -90,19 +90,7 @@ class _Reader(Reader):
             self.values[binding.var] = binding.value
             self._read(binding)
         self.replaced = self.planned()
-        used = set(relax.analysis.free_vars(sequence.body))
-        for binding in reversed(bindings):
-            reading = self.readings.get(binding.var)
-            is_folded = isinstance(reading, Node) and reading.array is not None
-            if (
-                is_folded
-                and self.replaced
-                and binding.var not in used
-                and isinstance(binding, relax.VarBinding)
-            ):
-                self.replaced.add(binding.var)
-            if binding.var not in self.replaced:
-                used.update(relax.analysis.free_vars(binding.value))
+        used = self._drop_folded(bindings, sequence.body)
         self.exported = [b.var for b in bindings if b.var in self.replaced and b.var in used]
         self.plan(node for var in self.exported for node in nodes_of(self.readings[var]))
         if planner.main is not None and not planner.readers:
@@ -111,6 +99,19 @@ class _Reader(Reader):
             while result not in self.replaced and result in self.values:
                 result = self.values[result]
             self.note_results(getattr(result, "fields", [result]), self.replaced)
+
+    def _drop_folded(self, bindings: Sequence[Any], result: Expr) -> set[Expr]:
+        """Also replaces the constants that only the plan reads. Returns what else is still used."""
+        used = set(relax.analysis.free_vars(result))
+        for binding in reversed(bindings):
+            reading = self.readings.get(binding.var)
+            is_folded = isinstance(reading, Node) and reading.array is not None
+            is_unused = binding.var not in used and isinstance(binding, relax.VarBinding)
+            if self.replaced and is_folded and is_unused:
+                self.replaced.add(binding.var)
+            if binding.var not in self.replaced:
+                used.update(relax.analysis.free_vars(binding.value))
+        return used
 
     def _read(self, binding: Any) -> None:
         var, value = binding.var, binding.value
@@ -165,12 +166,11 @@ class _Reader(Reader):
 
     def _translate(self, name: str, call: Any) -> Reading:
         args = call.args[1].fields if call.op.name == "relax.call_tir" else call.args
-        readers = (
-            self.array_of if _ARRAYS.get(name) == i else self._argument for i in range(len(args))
+        operands = (
+            self.array_of(arg) if place == _ARRAYS.get(name) else self._argument(arg)
+            for place, arg in enumerate(args)
         )
-        return TRANSLATIONS[name](
-            call.attrs, *(read(arg) for read, arg in zip(readers, args, strict=True))
-        )
+        return TRANSLATIONS[name](call.attrs, *operands)
 
     def _argument(self, expr: Expr) -> Any:
         """A node, a number, a shape, or a list of those. Of nothing, None."""
@@ -226,7 +226,7 @@ class _Reader(Reader):
 
     def _typed(self, node: Node, wanted: Any) -> Expr:
         """An output with the names that Relax has for its extents. A `match_cast` would give it
-        those too, but Relax plans memory as if nothing used a tensor through one.
+        those too, but Relax's simplifier then substitutes them for one another without end.
         """
         if not isinstance(wanted.shape, relax.ShapeExpr):
             return self.export(node)
@@ -239,12 +239,7 @@ class _Reader(Reader):
         if not isinstance(tensor, Step):
             if tensor.array is None:
                 return self.planner.visit_expr(tensor.args[0])
-            return relax.const(
-                tensor.array.copy(order="C")
-                if not tensor.array.flags.c_contiguous
-                else tensor.array,
-                DTYPE,
-            )
+            return relax.const(np.asarray(tensor.array, order="C"), DTYPE)
         shape = _formulas(tensor.layer.shapes(tensor.tensors)[0])
         result = self.types.get(tensor, relax.TensorType(shape, DTYPE))
         return self.builder.emit(relax.call_dps_packed(self.kernel(tensor), operands, result))

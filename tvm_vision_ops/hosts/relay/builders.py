@@ -21,17 +21,15 @@ _kernels: ContextVar[Kernels] = ContextVar("kernels")
 def planning(lower: Method) -> Method:
     def wrapped(builder: Any, *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(lower).bind(builder, *args, **kwargs)
-        module, target, runtime = map(call.arguments.get, ("mod", "target", "runtime"))
-        target, *others = tvm.target.Target.canon_multi_target_and_host(target)
-        # Other runtimes, and a system library, would not find the kernels.
+        given = call.arguments.get
+        module, runtime, executor = given("mod"), given("runtime"), given("executor")
+        target, *others = tvm.target.Target.canon_multi_target_and_host(given("target"))
+        # The C runtime, a system library and the AOT executor would not find the kernels.
         is_plain = runtime is None or (runtime.name == "cpp" and "system-lib" not in runtime)
+        is_plain &= executor is None or executor.name == "graph"
         if others or not (is_plain and isinstance(module, tvm.IRModule) and takes_layers(target)):
             return lower(builder, *args, **kwargs)
-        params = (
-            builder.get_params()
-            if isinstance(builder, VMCompiler)
-            else call.arguments.get("params")
-        )
+        params = builder.get_params() if isinstance(builder, VMCompiler) else given("params")
         with Kernels(target) as kernels:
             call.arguments["mod"] = plan_layers(module, params, kernels)
             context = copy_context()

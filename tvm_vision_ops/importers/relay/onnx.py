@@ -46,28 +46,15 @@ class _Importer(stock.GraphProto):
         tensor is replaced by a variable. A subgraph would take those for inputs.
         """
         has_subgraphs = any(a.HasField("g") for node in graph.node for a in node.attribute)
+        abbreviates = self._old_manager is None and not has_subgraphs
         meanings: dict[Expr, Expr] = {}
-
-        def restored(expr: Expr) -> Expr:
-            used = (v for v in relay.analysis.free_vars(expr) if v in meanings)
-            return relay.bind(expr, {variable: meanings[variable] for variable in used})
-
         for node in graph.node:
             with shared.naming(node):
                 super()._construct_nodes(SimpleNamespace(node=[node]))
-                for name in node.output if self._old_manager is None and not has_subgraphs else ():
-                    if isinstance(
-                        result := self._nodes.get(name), (relay.Call, relay.TupleGetItem)
-                    ):
-                        tensor = infer_type(result).checked_type
-                        if isinstance(tensor, relay.TensorType) and "float" in tensor.dtype:
-                            span = tvm.ir.Span(
-                                tvm.ir.SourceName(name), 0, 0, 0, 0
-                            )  # or it is copied
-                            self._nodes[name] = relay.Var(name, tensor, span)
-                            meanings[self._nodes[name]] = restored(result)
+                for name in (name for name in node.output if abbreviates and name in self._nodes):
+                    self._nodes[name] = _abbreviated(name, self._nodes[name], meanings)
         for name in (output.name for output in graph.output if meanings):
-            self._nodes[name] = restored(self._nodes[name])
+            self._nodes[name] = _restored(self._nodes[name], meanings)
 
     def _convert_operator(self, name: str, inputs: Any, attributes: Any, opset: int) -> Expr:
         if name.startswith("Reduce") and isinstance(inputs[1], relay.Constant):
@@ -83,6 +70,24 @@ class _Importer(stock.GraphProto):
         return (
             _unless_empty(inputs[0], result, _OF_NOTHING[name]) if name in _OF_NOTHING else result
         )
+
+
+def _abbreviated(name: str, expr: Expr, meanings: dict[Expr, Expr]) -> Expr:
+    """For a float tensor that is computed, a variable that `meanings` then explains."""
+    if not isinstance(expr, (relay.Call, relay.TupleGetItem)):
+        return expr
+    tensor = infer_type(expr).checked_type
+    if not (isinstance(tensor, relay.TensorType) and "float" in tensor.dtype):
+        return expr
+    # The importer would copy a variable that has no span.
+    variable = relay.Var(name, tensor, tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0))
+    meanings[variable] = _restored(expr, meanings)
+    return variable
+
+
+def _restored(expr: Expr, meanings: dict[Expr, Expr]) -> Expr:
+    used = (variable for variable in relay.analysis.free_vars(expr) if variable in meanings)
+    return relay.bind(expr, {variable: meanings[variable] for variable in used})
 
 
 def _unless_empty(x: Expr, reduced: Expr, blank: float) -> Expr:
