@@ -99,7 +99,8 @@ def install():
     if "tvm" in sys.modules:
         raise RuntimeError("the emulator must be installed before TVM is imported")
     sys.modules["torch"] = None  # TVM would import it, and it needs the real libraries
-    driver()
+    # Cached kernels point to this build of the emulator, so they are kept apart from a real GPU's.
+    os.environ["TVO_CACHE_DIR"] = driver()._name + ".kernels"
     import tvm
 
     if tvm.__version__.startswith("0.19."):

@@ -116,6 +116,10 @@ def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., Non
         body = strategy.kernel(operator, target, args, results)
         return host.build_module(parameters, body, name, target)
 
+    return host.taking_arrays(cached(operator, key, target, build)[name], parameters)
+
+
+def cached(operator: Operator, key: object, target: host.Target, build: Callable[[], Any]) -> Any:
+    """The runtime module that `build` makes, through the kernel cache if that knows its source."""
     is_known = cache.covers(strategy.find_schedule(operator, target))
-    module = cache.library((key, target_key(target)), build) if is_known else build()
-    return host.taking_arrays(module[name], parameters)
+    return cache.library((key, target_key(target)), build) if is_known else build()

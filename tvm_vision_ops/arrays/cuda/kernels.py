@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import tvm
 
@@ -12,7 +13,7 @@ from ...ir import builder, host
 from ...ir.device import WAITS
 from ...ir.host import Expr, Stmt, Target, tir
 from ...ops.operator import Operator
-from ..kernels import Signature
+from ..kernels import Signature, cached
 
 
 @functools.cache
@@ -65,5 +66,10 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
         builder.emit(host.rewrite(kernel, [tir.AttrStmt], unless_measuring))
         builder.emit(host.return_(ir.let(used).expr))
 
-    parameters = [*signature.numbers, *extents, *addresses]
-    return host.build(parameters, ir.record(body), f"tvo_{operator.name}", target, ir.INDEX)
+    name, parameters = f"tvo_{operator.name}", [*signature.numbers, *extents, *addresses]
+
+    def build_module() -> Any:
+        return host.build_module(parameters, ir.record(body), name, target, ir.INDEX)
+
+    module = cached(operator, signature.key, target, build_module)
+    return host.taking_arrays(module[name], parameters)
