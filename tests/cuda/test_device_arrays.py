@@ -1,5 +1,8 @@
 """What the array functions accept and refuse on a CUDA device."""
 
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
 import inputs
 import numpy as np
 import pytest
@@ -22,6 +25,35 @@ def test_tvms_arrays_come_back_as_such(device):
     result = tvo.cumsum(host.tensor_array(np.ones(5, "int32"), device.handle))
     assert isinstance(result, host.TensorArray) and result.device == device.handle
     assert result.numpy().tolist() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.skipif(host.HAS_RELAY, reason="TVM 0.19 has no strided tensors")
+def test_a_strided_tensor_of_tvms_is_refused(device):
+    import tvm_ffi
+
+    whole = host.tensor_array(np.ones(8, f32), device.handle)
+
+    class Strided:
+        def __dlpack__(self, **_):
+            return capsule
+
+    capsule = whole.__dlpack__()
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    fields = (ctypes.POINTER(ctypes.c_int64) * 5).from_address(
+        get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    )
+    fields[3][0], fields[4][0] = 4, 2  # a DLTensor's shape and strides
+    with pytest.raises(ValueError, match="must be contiguous"):
+        tvo.cumsum(tvm_ffi.from_dlpack(Strided()))
+
+
+def test_a_new_thread_may_call(device):
+    x = device.upload(np.ones(5, "int32"))
+    out = tvo.cumsum(x)
+    tvo.cumsum(x, out=out)  # so that the library's pool has all that the next call needs
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(tvo.cumsum, x, out=out, reverse=True).result()
+    assert device.download(out).tolist() == [5, 4, 3, 2, 1]
 
 
 def test_numbers_may_be_arrays_on_either_side(scene, device):
@@ -50,7 +82,7 @@ def test_a_small_result_does_not_hold_on_to_its_padding(device):
 
 def test_new_sizes_and_numbers_compile_nothing(scene, device, monkeypatch):
     tvo.nms(*scene[:2], 0.5)
-    monkeypatch.delattr(host, "build")
+    monkeypatch.delattr(host, "build_module")
     boxes, scores = map(device.upload, (inputs.identical(None, 9).astype(f32), np.ones(9, f32)))
     assert device.download(tvo.nms(boxes, scores, 0.3, max_output=5)).tolist() == [0]
 

@@ -1,5 +1,6 @@
 """torch's and CuPy's arrays, on their streams."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
@@ -78,6 +79,49 @@ def test_a_cuda_graph_captures_a_call(scene):
         assert_same([result.cpu().numpy() for result in results], expected)
 
 
+@pytest.mark.parametrize("name", ["nms", "gather"])
+def test_a_call_that_waits_says_that_it_cannot_be_captured(name, scene):
+    second = (scene[1], 0.5) if name == "nms" else (scene[2],)
+    args = [cupy.asarray(a) if isinstance(a, np.ndarray) else a for a in (scene[0], *second)]
+    expected = getattr(tvo, name)(*args).get()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        with pytest.raises(RuntimeError, match=f"{name} cannot be captured"):
+            getattr(tvo, name)(*args)
+        with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+            stream.end_capture()
+    assert_same(getattr(tvo, name)(*args).get(), expected)
+
+
+class Foreign:
+    """An array of a library that has a stream of its own, and that is known only by DLPack."""
+
+    stream = torch.cuda.Stream()
+
+    def __init__(self, tensor):
+        self.tensor, self.__dlpack_device__ = tensor, tensor.__dlpack_device__
+
+    def __dlpack__(self, stream=None, **options):
+        with torch.cuda.stream(self.stream):
+            return self.tensor.__dlpack__(stream=stream or 1, **options)
+
+    def __array_namespace__(self):
+        return self
+
+    def from_dlpack(self, array):
+        with torch.cuda.stream(self.stream):
+            return torch.from_dlpack(array)[-1].item()
+
+
+def test_another_librarys_stream_is_respected():
+    ones = torch.zeros(1 << 26, dtype=torch.int64, device="cuda")
+    tvo.cumsum(Foreign(ones))
+    with torch.cuda.stream(Foreign.stream):
+        torch.cuda._sleep(A_WHILE)
+        ones.fill_(1)
+    assert tvo.cumsum(Foreign(ones)) == len(ones)
+
+
 def test_several_threads_and_streams_at_once(scene):
     boxes, scores = (torch.from_numpy(array).cuda() for array in scene[:2])
     torch.cuda.synchronize()
@@ -134,3 +178,10 @@ def test_a_table_in_pinned_memory(rng):
     assert_same(result.cpu().numpy(), table[indices])
     with pytest.raises(TypeError, match="table"):
         tvo.gather(torch.tensor(table), torch.from_numpy(indices).cuda())
+
+
+def test_a_pinned_table_is_not_read_after_the_call():
+    table, indices = torch.ones(1 << 20, 64).pin_memory(), torch.arange(1 << 20, device="cuda")
+    result = tvo.gather(table, indices, sort=False)
+    table[-1000:] = 0
+    assert result.all()

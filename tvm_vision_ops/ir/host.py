@@ -168,6 +168,11 @@ def data_address(tensor: Any) -> int:
     return int((tensor.handle.contents.data or 0) + tensor.handle.contents.byte_offset)
 
 
+def is_contiguous(tensor: Any) -> bool:
+    """TVM 0.19 has no other tensors."""
+    return HAS_RELAY or bool(tensor.is_contiguous())
+
+
 def unaligned_tensors(like: Any) -> Callable[[Any], Any]:
     """A function from a NumPy array of the type of `like` to a tensor on its memory."""
     if not HAS_RELAY:

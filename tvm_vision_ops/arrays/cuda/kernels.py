@@ -53,6 +53,8 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
     def body() -> None:
         for key, number in (("device_type", host.CUDA), ("device_id", device)):
             builder.enclose(functools.partial(tir.AttrStmt, 0, key, tir.const(number, "int32")))
+        # A new thread has no CUDA context until it names a device.
+        builder.emit(tir.Evaluate(tir.call_packed("__tvm_set_device", host.CUDA, device)))
         for buffer, pointer in zip(buffers, pointers, strict=False):
             builder.enclose(functools.partial(host.view, buffer, pointer))
         scratch, used = ir.at(pointers[-1], [0], "uint8", "arena"), ir.var(0)

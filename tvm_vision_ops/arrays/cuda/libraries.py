@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _CUDA, _PINNED, _MANAGED = 2, 3, 13  # DLPack's device types
 
 
 class Library:
-    """TVM's own tensors, on TVM's current stream. Other DLPack arrays pass through as those."""
+    """TVM's own tensors, on TVM's current stream."""
 
     def device_of(self, array: Any) -> int:
         """The number of the CUDA device that holds `array`, or -1."""
@@ -25,12 +26,20 @@ class Library:
         return int(number) if kind in (_CUDA, _MANAGED) else -1
 
     def switch_to(self, device: int) -> AbstractContextManager[Any] | None:
-        """None if `device` is the current one. TVM makes it so when it allocates the scratch."""
+        """None if `device` is the current one. A kernel makes it so, as TVM's own do."""
         return None
 
     def stream(self, device: int) -> AbstractContextManager[Any]:
         """Inside, TVM launches on the stream that the library is using."""
         return nullcontext()
+
+    def wait(self, device: int) -> None:
+        """Until the work on that stream is done."""
+        tvm.cuda(device).sync()
+
+    def is_capturing(self) -> bool:
+        """Whether that stream is being recorded as a CUDA graph."""
+        return False
 
     def adopt(self, array: Any) -> Any:
         """`array` as one of this library's, without a copy."""
@@ -42,7 +51,7 @@ class Library:
         return array if is_pinned else None
 
     def is_contiguous(self, array: Any) -> bool:
-        return True
+        return host.is_contiguous(array)
 
     def address(self, array: Any) -> int:
         return host.data_address(array)
@@ -61,11 +70,34 @@ class Library:
         return array._create_view((count, *array.shape[1:]))
 
     def copy(self, source: Any, destination: Any) -> None:
+        if not (host.is_contiguous(source) and host.is_contiguous(destination)):
+            raise ValueError("a TVM tensor on a GPU must be contiguous: TVM cannot copy any other")
         source.copyto(destination)
 
     def like(self, model: Any, array: Any) -> Any:
         """`array` as the kind of array that `model` is."""
-        return array if isinstance(model, type(array)) else interop.from_dlpack_like(model, array)
+        return array
+
+
+class _DLPack(Library):
+    """Any other arrays, which pass through as TVM's.
+
+    Their owner orders its work before the default stream's, but hears of no stream in return. So
+    the work goes there, and is finished before the call returns.
+    """
+
+    @contextmanager
+    def stream(self, device: int) -> Iterator[None]:
+        with host.using_stream(device, 0):
+            yield
+        self.wait(device)
+
+    def copy(self, source: Any, destination: Any) -> None:
+        with self.stream(self.device_of(source)):
+            super().copy(source, destination)
+
+    def like(self, model: Any, array: Any) -> Any:
+        return interop.from_dlpack_like(model, array)
 
 
 class _ArrayLibrary(Library):
@@ -79,9 +111,6 @@ class _ArrayLibrary(Library):
 
     def head(self, array: Any, count: int) -> Any:
         return array[:count]
-
-    def like(self, model: Any, array: Any) -> Any:
-        return array
 
 
 class _Torch(_ArrayLibrary):
@@ -98,6 +127,12 @@ class _Torch(_ArrayLibrary):
     def stream(self, device: int) -> AbstractContextManager[Any]:
         # As torch's own compiler does: making a `Stream` takes as long as a launch.
         return host.using_stream(device, self.module._C._cuda_getCurrentRawStream(device))
+
+    def wait(self, device: int) -> None:
+        self.module.cuda.current_stream(device).synchronize()
+
+    def is_capturing(self) -> bool:
+        return bool(self.module.cuda.is_current_stream_capturing())
 
     def adopt(self, array: Any) -> Any:
         return array if isinstance(array, self.module.Tensor) else self.module.from_dlpack(array)
@@ -134,6 +169,12 @@ class _CuPy(_ArrayLibrary):
 
     def stream(self, device: int) -> AbstractContextManager[Any]:
         return host.using_stream(device, self.module.cuda.get_current_stream().ptr)
+
+    def wait(self, device: int) -> None:
+        self.module.cuda.get_current_stream().synchronize()
+
+    def is_capturing(self) -> bool:
+        return bool(self.module.cuda.get_current_stream().is_capturing())
 
     def adopt(self, array: Any) -> Any:
         return array if isinstance(array, self.module.ndarray) else self.module.from_dlpack(array)
@@ -180,4 +221,4 @@ def _library_of(kind: type) -> Library:
         module = sys.modules.get(name)
         if module and issubclass(kind, getattr(module, array_type)):
             return library(module)
-    return Library()
+    return Library() if issubclass(kind, host.TensorArray) else _DLPack()

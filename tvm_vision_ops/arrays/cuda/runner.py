@@ -1,4 +1,4 @@
-"""Calls an operator on CUDA arrays. Only reading a count or a number waits for the GPU."""
+"""Calls an operator on CUDA arrays. It waits for the GPU only where the host needs its work."""
 
 from __future__ import annotations
 
@@ -36,14 +36,30 @@ def run(model: Any, device: int, operator: Operator, given: Sequence[Any], out: 
     if switch := library.switch_to(device):
         with switch:
             return run(model, device, operator, given, out)
+    try:
+        return _run(library, model, device, operator, given, out)
+    except (TypeError, ValueError, IndexError):
+        raise
+    except Exception as error:
+        if not library.is_capturing():
+            raise
+        raise RuntimeError(
+            f"this call of {operator.name} cannot be captured in a CUDA graph: it waits for the "
+            "GPU, to read a count, a number or the result of a check"
+        ) from error
 
+
+def _run(
+    library: Library, model: Any, device: int, operator: Operator, given: Sequence[Any], out: Any
+) -> Any:
     signature: list[Any] = [operator, library, device]
-    args, arrays = list(given), []
+    args, arrays, reads_host = list(given), [], False
     for place, operand in enumerate(operator.operands):
         arg = args[place]
         if isinstance(operand, Tensor) and not (arg is None and operand.optional):
             pinned = library.pinned(arg, device) if operand.may_be_pinned else None
             arg = _adopt(library, device, operand.name, arg) if pinned is None else pinned
+            reads_host |= pinned is not None
             args[place] = arg = arg if library.is_contiguous(arg) else _copy(library, device, arg)
             signature += tuple(arg.shape), arg.dtype
             arrays.append(arg)
@@ -54,12 +70,16 @@ def run(model: Any, device: int, operator: Operator, given: Sequence[Any], out: 
     key = tuple(signature)
     plan = _plans.get(key) or _plans.add(key, _make_plan(library, device, operator, args))
 
-    if out is not None:
+    if out is None:
+        results = [library.empty(shape, dtype, device) for shape, dtype in plan.allocations]
+        with library.stream(device):
+            plan.function(*map(library.address, arrays + results))
+    else:
         _run_into(library, device, operator, plan, arrays, _adopt(library, device, "out", out))
+    if reads_host:  # whose memory no stream protects from being freed or rewritten
+        library.wait(device)
+    if out is not None:
         return out
-    results = [library.empty(shape, dtype, device) for shape, dtype in plan.allocations]
-    with library.stream(device):
-        plan.function(*map(library.address, arrays + results))
     if plan.trims:
         return library.like(model, _trim(library, device, results[0], library.item(results[1])))
     if len(results) == 2:
