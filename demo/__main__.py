@@ -9,7 +9,7 @@ import tvm
 from PIL import Image, ImageDraw, ImageOps
 
 from tvm_vision_ops.cli.bench import median_seconds
-from tvm_vision_ops.core import pool
+from tvm_vision_ops.core import cpus
 
 from . import assets
 from .boxes import SIDE
@@ -28,7 +28,7 @@ def show_faces(faces: np.ndarray, image: Image.Image, output: Path) -> None:
 def show_times(detector: Detector, image: Image.Image) -> None:
     import openvino
 
-    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": pool.cores()}
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": cpus.cores()}
     peer = (
         openvino.Core()
         .compile_model(assets.BLAZEFACE.path(), "CPU", options)
@@ -39,7 +39,7 @@ def show_times(detector: Detector, image: Image.Image) -> None:
         "tvm_vision_ops, from the photograph to its boxes": lambda: detector.model(pixels),
         "OpenVINO, the network alone": lambda: peer.infer([square], share_inputs=True),
     }
-    print(f"\nOn {pool.cores()} threads:")
+    print(f"\nOn {cpus.cores()} threads:")
     for label, run in runs.items():
         print(f"{median_seconds(run) * 1e3:7.3f} ms  {label}")
 

@@ -7,7 +7,6 @@ from pathlib import Path
 # Before TVM loads. Three threads divide nothing evenly, and idle ones must not hog a small machine.
 os.environ.setdefault("TVM_NUM_THREADS", "3")
 os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "100")
-os.environ.setdefault("TVM_BIND_THREADS", "0")
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ.setdefault("TVO_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
 

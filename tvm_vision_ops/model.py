@@ -22,7 +22,7 @@ import tvm
 from . import graph, plugin
 from .arrays import interop, machine
 from .arrays.slot import Slot
-from .core import description, pool, targets
+from .core import cpus, description, files, pool, targets
 from .errors import last_line
 from .hosts import report
 from .hosts.report import Report, Step
@@ -71,7 +71,7 @@ def compile(
     token = report.notes.set(notes)
     try:
         with plugin.enable(), apply_records(records) if records else nullcontext():
-            pool.run(lambda: None)  # or folding a constant would start a smaller pool
+            pool.prepare()  # or folding a constant would start a smaller pool
             library = models.build(module, target, fastest=True, instruments=[Listing()]).mod
     finally:
         report.notes.reset(token)
@@ -146,16 +146,15 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a shared library, or a `.tar` of object files. A failure leaves `path` as it was."""
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder, self._lock:
-            draft = Path(folder, "model.tar" if Path(path).suffix == ".tar" else "model.so")
+        name = "model.tar" if Path(path).suffix == ".tar" else "model.so"
+        with files.replacing(path, name) as draft, self._lock:
             self._export(str(draft))
-            draft.replace(path)
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
         """LLVM generates a module's code when a function is first fetched, so threads fetch."""
         kernels = {step.kernel for step in self._steps}
-        with ThreadPoolExecutor(pool.cores()) as threads:
+        with ThreadPoolExecutor(cpus.cores()) as threads:
             for module in self._library._collect_from_import_tree(lambda _: True):
                 threads.map(module.get_function, filter(module.implements_function, kernels))
         function: Callable[..., Any] = graph.models().function(self._library, self._device)

@@ -1,6 +1,11 @@
+import contextlib
 import gc
 import pickle
+import signal
+import threading
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +127,29 @@ def test_ten_thousand_batches_neither_drift_nor_grow(rng):
     assert_hessian(hessians["x2"], expected(x)[1])
 
 
+def test_threads_take_turns(rng):
+    recorder, x = make_recorder(1, layers="x*"), rng.standard_normal((400, 4, 4, 4), dtype=f32)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(recorder.update, x[:, None]))
+    assert recorder.result().rows["x2"] == len(x)
+    assert_hessian(recorder.result()["x2"], expected(x)[1])
+
+
+def test_an_interrupted_batch_is_not_half_added(rng, monkeypatch):
+    def interrupting(*args, **keywords):
+        monkeypatch.undo()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.1)
+        return np.multiply(*args, **keywords)
+
+    recorder, x = make_recorder(1, layers="x*"), rng.standard_normal((1, 4, 4, 4), dtype=f32)
+    whole = recorder.record([x], progress=False)
+    monkeypatch.setattr(np, "multiply", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        recorder.update(x)
+    assert recorder.result() == whole + whole
+
+
 def test_a_choice_that_leaves_nothing(recorder):
     with pytest.raises(ValueError, match="no layer matches 'fc'"):
         make_recorder(layers=["x1", "fc"])
@@ -160,6 +188,18 @@ def test_files_that_cannot_be_read(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=words):
             tvo.Hessians.load(path)
+
+
+def test_no_flipped_bit_changes_what_is_loaded(tmp_path):
+    saved = tvo.Hessians({"fc": np.eye(2), "none": np.eye(0)}, {"fc": np.int64(7), "none": 0})
+    saved.save(path := tmp_path / "h")
+    content = path.read_bytes()
+    for place in range(len(content)):
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        with contextlib.suppress(ValueError):
+            assert tvo.Hessians.load(path) == saved
 
 
 def test_a_file_of_version_1_opens():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ir, knobs, records, strategy
-from ..core import cache
+from ..core import cache, pool
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
@@ -42,7 +41,7 @@ _for_any_size: dict[tuple[Any, ...], Kernel] = {}
 caches.append(_for_any_size.clear)
 _compiling = threading.Lock()
 # A child must not inherit a compilation that no thread of its own will finish.
-os.register_at_fork(
+pool.at_fork(
     before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
 )
 
@@ -108,7 +107,6 @@ def _signature(
 def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., None]:
     """A function of the numbers, the arrays and then the results."""
     args, numbers, arrays, results, key = signature
-    machine.claim_cores()
     target, name = machine.host_target(), f"tvo_{operator.name}"
     parameters = [*numbers, *arrays, *results]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import model
 from ..arrays.interop import Array
-from ..core import pool
+from ..core import cpus
 from ..hosts.report import table
 from ..inputs import Inputs
 from ..ops.operands import describe
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
         for own, step in zip(profile, compiled.report(), strict=True)
     ]
     print(table([("     ms", " share", "covers", "result", "kernel"), *rows]))
-    print(f"\ntvm_vision_ops: {seconds * 1e3:.3f} ms on {pool.cores()} threads")
+    print(f"\ntvm_vision_ops: {seconds * 1e3:.3f} ms on {cpus.cores()} threads")
     if importlib.util.find_spec("onnxruntime") and not options.model.endswith(".json"):
         print(f"onnxruntime: {_beside_onnxruntime(options, inputs, compiled(**inputs), seconds)}")
 
@@ -79,7 +79,7 @@ def _beside_onnxruntime(
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = pool.cores(), 4
+    settings.intra_op_num_threads, settings.log_severity_level = cpus.cores(), 4
     try:
         session = onnxruntime.InferenceSession(options.model, settings)
         theirs = session.run(None, inputs)

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from .. import knobs, te
-from ..core import pool
+from ..core import cpus
 from ..ir import host
 from ..ir.host import Target
 from ..knobs import Config
@@ -21,7 +21,7 @@ from ..ops.operands import Spec, describe
 
 class Kernels(ThreadPoolExecutor):
     def __init__(self, target: Target) -> None:
-        super().__init__(pool.cores())
+        super().__init__(cpus.cores())
         self.target = target
         self._modules: dict[str, Future[Any]] = {}
 

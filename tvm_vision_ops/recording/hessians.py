@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import safetensors
 import safetensors.numpy
 
 from ..arrays.interop import Array
+from ..core import files
 
 FORMAT, VERSION = "tvm_vision_ops.hessians", 1
 
@@ -22,7 +22,7 @@ class Hessians(Mapping[str, Array]):
     """From each layer's name to 2 XᵀX / rows in float64. Layers may share one read-only array."""
 
     def __init__(self, matrices: Mapping[str, Array], rows: Mapping[str, int]) -> None:
-        self._matrices, self.rows = dict(matrices), dict(rows)
+        self._matrices, self.rows = dict(matrices), {name: int(n) for name, n in rows.items()}
         for matrix in self._matrices.values():
             matrix.flags.writeable = False
 
@@ -73,15 +73,9 @@ class Hessians(Mapping[str, Array]):
         }
         tensors = {keys[id(matrix)]: np.ascontiguousarray(matrix) for matrix in self.values()}
         metadata = {"format": FORMAT, "version": str(VERSION), "layers": json.dumps(layers)}
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-            draft = Path(folder, "draft")
-            draft.touch()
-            usual_mode = draft.stat().st_mode  # safetensors would let only its owner read it
+        metadata["crc32"] = _checksum(metadata["layers"], tensors)
+        with files.replacing(path) as draft:
             safetensors.numpy.save_file(tensors, draft, metadata)
-            draft.chmod(usual_mode)
-            with draft.open("rb+") as file:
-                os.fsync(file)
-            draft.replace(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Hessians:
@@ -93,8 +87,18 @@ class Hessians(Mapping[str, Array]):
                 if (version := metadata["version"]) != str(VERSION):
                     raise ValueError(f"{path} is of format version {version}: upgrade to read it")
                 tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            if "crc32" in metadata and metadata["crc32"] != _checksum(metadata["layers"], tensors):
+                raise ValueError(f"{path} is damaged: its checksum does not match")
             layers = json.loads(metadata["layers"])
             matrices = {name: tensors[layer["matrix"]] for name, layer in layers.items()}
             return cls(matrices, {name: layer["rows"] for name, layer in layers.items()})
         except (safetensors.SafetensorError, KeyError, json.JSONDecodeError) as error:
             raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def _checksum(layers: str, tensors: Mapping[str, Array]) -> str:
+    checksum = zlib.crc32(layers.encode())
+    for key in sorted(tensors):
+        checksum = zlib.crc32(f"{key} {tensors[key].dtype} {tensors[key].shape}".encode(), checksum)
+        checksum = zlib.crc32(tensors[key].ravel().data, checksum)
+    return str(checksum)

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from .. import plugin
 from ..arrays import machine
 from ..arrays.interop import Array
+from ..core import pool
 from ..ir import host
 from ..ops.hessian import Hessian
 from .hessians import Hessians
@@ -57,7 +58,7 @@ class HessianRecorder:
 
         self._taps = list(dict.fromkeys(layer.tap for layer in self._layers.values()))
         self._places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
-        machine.claim_cores()
+        pool.prepare()
         target = machine.host_target() if target is None else tvm.target.Target(target)
         with plugin.enable():
             self._run = self._model.build(self._taps, target)
@@ -67,9 +68,9 @@ class HessianRecorder:
     def update(self, batch: Any) -> None:
         """Adds one batch: an array, a sequence of the model's inputs, or a mapping of them by name.
 
-        If it raises, nothing of this batch has been added.
+        A bad batch adds nothing, and an interrupted one nothing or all. Threads take turns.
         """
-        outputs = self._run(self._check(batch))
+        outputs = pool.run_apart(self._run, self._check(batch))
         matrices, shapes = outputs[::2], outputs[1::2]
         # No product is larger than both of its columns' squares, so the diagonal tells.
         for name, i in self._places.items():
@@ -77,13 +78,16 @@ class HessianRecorder:
                 raise ValueError(f"this batch yields NaN or infinity in layer {name}")
         rows = [_rows(tap, shape) for tap, shape in zip(self._taps, shapes, strict=True)]
         if any(rows):
-            self._sums = self._sums or [np.zeros(matrix.shape) for matrix in matrices]
-            for i, (matrix, count) in enumerate(zip(matrices, rows, strict=True)):
-                total, flat = self._sums[i].ravel(), matrix.ravel()
-                for start in range(0, flat.size, _STRIPE):
-                    stripe = slice(start, start + _STRIPE)
-                    total[stripe] += np.multiply(flat[stripe], count, dtype="float64")
-                self._rows[i] += count
+            pool.run_apart(self._add, matrices, rows)
+
+    def _add(self, matrices: Sequence[Array], rows: Sequence[int]) -> None:
+        self._sums = self._sums or [np.zeros(matrix.shape) for matrix in matrices]
+        for i, (matrix, count) in enumerate(zip(matrices, rows, strict=True)):
+            total, flat = self._sums[i].ravel(), matrix.ravel()
+            for start in range(0, flat.size, _STRIPE):
+                stripe = slice(start, start + _STRIPE)
+                total[stripe] += np.multiply(flat[stripe], count, dtype="float64")
+            self._rows[i] += count
 
     def record(self, batches: Iterable[Any], *, progress: bool = True) -> Hessians:
         """Adds each batch, and returns the result so far."""
@@ -93,6 +97,9 @@ class HessianRecorder:
 
     def result(self) -> Hessians:
         """A copy of what has been recorded."""
+        return pool.run_apart(self._means)
+
+    def _means(self) -> Hessians:
         if not self._sums:
             raise RuntimeError("no data has been recorded yet")
         means = [total / max(rows, 1) for total, rows in zip(self._sums, self._rows, strict=True)]

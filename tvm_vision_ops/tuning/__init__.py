@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from .. import knobs, strategy
 from ..arrays import machine
+from ..core import cpus, pool
 from ..hosts import report
 from ..ir import host
 from ..knobs import Config
@@ -67,7 +68,7 @@ def tune(
     if problem := next((message for message, is_so in problems.items() if is_so), None):
         raise ValueError(problem)
     earlier = prepare_to_append(path)
-    machine.claim_cores()
+    pool.prepare()
     if is_model:
         found = tasks.of_model(mod, target, params, inputs)
     else:
@@ -79,7 +80,7 @@ def tune(
             raise ValueError(f"{workload} has no schedule for {target.kind.name}")
 
     remote = None if tracker is None else Tracker(*tracker)
-    conditions = remote.key if remote else f"{tvm.runtime.num_threads()} threads"
+    conditions = remote.key if remote else f"{cpus.cores()} threads"
     level, results = importlib.import_module(f".{host.GRAPH_LEVEL}", __package__), []
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())

@@ -16,6 +16,7 @@ import numpy as np
 import tvm
 
 from ..arrays.interop import Array
+from ..core import pool
 from ..ir import host
 from ..knobs import Config
 from ..ops.layers import Product
@@ -84,6 +85,7 @@ class Race(NamedTuple):
 
     def run(self, session: Any, candidate: Any, device: Any) -> list[float]:
         """Each sample's `Timing`, flattened. `session` is None on this machine."""
+        pool.prepare()
         modules, figures = [load(session, self.default.library), candidate], list[float]()
         for sample in pickle.loads(Path(self.samples).read_bytes()):
             args = [sample.upload(device)] * 2
