@@ -2,4 +2,9 @@
 
 
 def last_line(error: object) -> str:
-    return (str(error).strip() or repr(error)).splitlines()[-1].strip()
+    """For a failed link, which ends in its command, the linker's first line."""
+    text = str(error).strip() or repr(error)
+    _, is_link, output = text.partition("Compilation error:")
+    if is_link:
+        return f"linking failed: {output.strip().splitlines()[0]}"
+    return text.splitlines()[-1].strip()

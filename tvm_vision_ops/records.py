@@ -6,6 +6,7 @@ to a record are comments in it, which AutoTVM passes over.
 
 from __future__ import annotations
 
+import codecs
 import functools
 import json
 import os
@@ -21,7 +22,7 @@ from .knobs import Config
 from .workload import PREFIX, Extents, Workload, clear_caches
 
 FORMAT = 1
-_TRIAL = b"# trial "
+_TRIAL, _RECORD = b"# trial ", b'{"input"'
 
 
 class Entry(NamedTuple):
@@ -66,9 +67,10 @@ def _decode(line: bytes) -> Entry | None:
 def read(path: Path) -> list[Entry]:
     """All lines that can be used, with one warning for the rest."""
     strategy.load_packs()
-    lines = path.read_bytes().splitlines()
-    first = next((line.lstrip() for line in lines if line.strip()), b"#")
-    if not first.startswith((b"#", b'{"input"'[: len(first)])):
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+    texts = [line.strip() for line in lines if line.strip()]
+    has_record = any(line.removeprefix(_TRIAL).startswith(_RECORD) for line in texts)
+    if not (has_record or all(line.startswith(b"#") or _RECORD.startswith(line) for line in texts)):
         raise ValueError(f"{path} is not a file of tuning records")
     entries, useless = [], []
     for number, line in enumerate(lines, 1):
@@ -90,16 +92,22 @@ def prepare_to_append(path: Path) -> list[Entry]:
     with path.open("a+b") as file:
         entries = read(path)
         file.seek(0)
-        tail = file.read().rpartition(b"\n")[2]
-        try:
-            _decode(tail)
-        except json.JSONDecodeError:
+        tail = file.read().removeprefix(codecs.BOM_UTF8).rpartition(b"\n")[2]
+        if _is_cut_short(tail):
             file.truncate(file.tell() - len(tail))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        elif tail:
             file.write(b"\n")
-        else:
-            file.write(b"\n" if tail else b"")
     return entries
+
+
+def _is_cut_short(line: bytes) -> bool:
+    """Whether it is the start of a record or of a trial, and not the whole."""
+    text = line.removeprefix(_TRIAL)
+    try:
+        json.loads(text)
+    except ValueError:
+        return _TRIAL.startswith(line) or _RECORD.startswith(text[: len(_RECORD)])
+    return False
 
 
 def append(path: Path, entry: Entry) -> None:

@@ -41,6 +41,12 @@ MISTAKES = [
     ("nms", (BOXES, SCORES, None), {}, "iou_threshold"),
     ("nms", (BOXES, SCORES, "0.5"), {}, "iou_threshold"),
     ("nms", (BOXES, SCORES, float("nan")), {}, "iou_threshold"),
+    ("nms", (BOXES, SCORES, 45), {}, "iou_threshold is a fraction"),
+    ("non_max_suppression", CLASSIC, {"iou_threshold": 45.0}, "iou_threshold is a fraction"),
+    ("yolo_nms", (ones(1, 8400, 84), "yolov8"), {}, "transposed"),
+    ("yolo_nms", (ones(1, 85, 2520), "yolov5"), {}, "transposed"),
+    ("resize_area", (ones(2, 3, 48, 64), (9, 9)), {}, "channels-first"),
+    ("resize_area", (ones(9, 9, 3, dtype="uint8"), (2, 2)), {"mean": 0.48, "std": 0.22}, "units"),
     ("nms", (BOXES, SCORES, ones(2)), {}, "iou_threshold"),
     ("nms", (BOXES, SCORES, 0.5), {"max_output": 2.5}, "max_output"),
     ("nms", (BOXES, SCORES, 0.5), {"max_output": -1}, "max_output"),
@@ -95,6 +101,15 @@ def test_the_argument_is_named(api):
     for name, args, keywords, culprit in MISTAKES:
         with pytest.raises((TypeError, ValueError), match=culprit):
             getattr(api, name)(*args, **keywords)
+
+
+def test_a_mask_is_not_ignored():
+    x = np.ma.masked_equal([1, 2, 3], 2)
+    with pytest.raises(TypeError, match="x has masked elements"):
+        tvo.cumsum(x)
+    with pytest.raises(TypeError, match="table has masked elements"):
+        tvo.gather(x, [0])
+    assert tvo.cumsum(x[::2]).tolist() == [1, 4]
 
 
 @pytest.mark.parametrize("api", [TE, GRAPH], ids=str)

@@ -38,7 +38,7 @@ def test_the_result_is_of_the_first_arguments_kind(first, second, columns, scene
 
 
 def test_inputs_are_not_copied():
-    x = torch.ones(1 << 24, device="cuda", requires_grad=True)
+    x = torch.ones(1 << 24, device="cuda")
     out = tvo.cumsum(x)
     torch.cuda.reset_peak_memory_stats()
     assert tvo.cumsum(x, out=out) is out
@@ -185,3 +185,9 @@ def test_a_pinned_table_is_not_read_after_the_call():
     result = tvo.gather(table, indices, sort=False)
     table[-1000:] = 0
     assert result.all()
+
+
+def test_a_gradient_stays_on_the_gpu():
+    x, rows = torch.rand(9, 5, device="cuda", requires_grad=True), torch.tensor([8, 2, 2]).cuda()
+    (ours,) = torch.autograd.grad(tvo.cumsum(tvo.gather(x, rows), 1).square().sum(), x)
+    torch.testing.assert_close(ours, torch.autograd.grad(x[rows].cumsum(1).square().sum(), x)[0])

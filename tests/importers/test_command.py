@@ -105,6 +105,10 @@ def test_nothing_else_reaches_the_terminal(command):
         (["model.onnx", "--max-total", "5"], "--max-total needs --nms"),
         (["model.onnx", "-o", "model.onnx"], "also an input"),
         (["model.onnx", "-o", "nowhere/model.so"], "cannot write"),
+        (["model.onnx", "-o", "."], "cannot write"),
+        (["apart.onnx", "-o", "weights"], "also an input"),
+        (["model.onnx", "--target", "llvm -mcpu=nonsense"], "no CPU 'nonsense'"),
+        (["model.onnx", "--target", "llvm -mtriple=aarch64-linux-gnu"], "linking failed: /"),
     ],
 )
 def test_a_failure_is_one_line_and_leaves_the_output_alone(command, words, message):
@@ -112,6 +116,9 @@ def test_a_failure_is_one_line_and_leaves_the_output_alone(command, words, messa
     Path("cut.onnx").write_bytes(Path("model.onnx").read_bytes()[:30])
     Path("text.json").write_text("{}")
     onnx.save(parse("(float[2,2] x) => (float[] y)", "y = Det(x)"), "det.onnx")
+    apart = parse("(float[2] x) => (float[2] y)", "y = Add(x, w)")
+    apart.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2, "float32"), "w"))
+    onnx.save(apart, "apart.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     Path("model.so").write_text("yesterday's")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     with pytest.raises(SystemExit) as exit:

@@ -4,7 +4,7 @@ import inputs
 import numpy as np
 import pytest
 import reference
-from interfaces import ARRAYS, STATIC_ENABLED, STOCK
+from interfaces import ARRAYS, STATIC_ENABLED, STOCK, TE
 from reference import assert_same
 
 f32, i64 = np.float32, np.int64
@@ -50,7 +50,6 @@ def test_dropped_rows_are_blanked_in_place(kernels, rng):
 
 def test_indices(api, rng):
     for data, counts, indices, limit, iou, top_k in random_calls(rng, api):
-        iou = f32(iou or 0.25)  # zero means something else on Relay
         out, total = api.non_max_suppression(data, counts, indices, limit, iou, top_k=top_k)
         for image, count in enumerate(counts):
             kept, _, _ = expected_rows(data[image, :count], limit, iou, top_k)
@@ -115,6 +114,10 @@ def test_valid_count_is_clamped(rng):
     assert_same(
         ARRAYS.non_max_suppression(data, wild, indices),
         ARRAYS.non_max_suppression(data, tame, indices),
+    )
+    assert_same(
+        TE.non_max_suppression(data, np.full(4, 2**63, "uint64"), indices, np.uint64(2**63)),
+        ARRAYS.non_max_suppression(data, np.full(4, 50), indices),
     )
 
 

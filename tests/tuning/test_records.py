@@ -1,5 +1,6 @@
 """Which record serves which kernel, and files that are not as they should be."""
 
+import codecs
 import json
 import warnings
 from pathlib import Path
@@ -95,11 +96,21 @@ def test_a_line_may_be_cut_anywhere(path, write_record, is_trial):
             assert path.read_bytes() == before + line * (1 + (cut == len(line) - 1))
 
 
-def test_another_file_is_refused_and_left_alone(path):
-    path.write_bytes(b"\x08\x07 a model, by mistake")
+@pytest.mark.parametrize("start", [codecs.BOM_UTF8, b"\0 damaged\n", b"# Mine\n"])
+def test_a_file_may_start_with_something_else(path, write_record, start):
+    entry = write_record(ops.cumsum(X), {BLOCK: 64})
+    path.write_bytes(start + entry.encode() + b"a note")
+    with pytest.warns(UserWarning, match="passed over"):
+        assert [found.config for found in records.prepare_to_append(path)] == [entry.config]
+    assert path.read_bytes() == start + entry.encode() + b"a note\n"
+
+
+@pytest.mark.parametrize("content", [b"\x08\x07 a model, by mistake", b"# Notes\nBuy milk"])
+def test_another_file_is_refused_and_left_alone(path, content):
+    path.write_bytes(content)
     with pytest.raises(ValueError, match="not a file of tuning records"):
         tvo.tune(lambda: tvo.cumsum(X), records=path)
-    assert path.read_bytes() == b"\x08\x07 a model, by mistake"
+    assert path.read_bytes() == content
     with pytest.raises(FileNotFoundError), tvo.apply_records(path.with_name("missing.log")):
         pass
 

@@ -13,7 +13,7 @@ from ..ir import host
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
-def _is_torch(array: Any) -> bool:
+def is_torch(array: Any) -> bool:
     """Torch's own conversions are much quicker than its DLPack ones."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, torch.Tensor)
@@ -21,8 +21,10 @@ def _is_torch(array: Any) -> bool:
 
 def as_numpy(name: str, array: Any) -> Array:
     """A NumPy view of `array`, or a new array for a list."""
+    if isinstance(array, np.ndarray) and hasattr(array, "mask") and array.mask.any():
+        raise TypeError(f"{name} has masked elements, which would count: pass {name}.filled(...)")
     try:
-        if _is_torch(array):
+        if is_torch(array):
             view: Array = (array.detach() if array.requires_grad else array).numpy()
             return view
         if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
@@ -74,7 +76,7 @@ def as_if_contiguous(array: Array) -> Array:
 
 def like(model: Any, array: Array) -> Any:
     """`array` as the kind of array that `model` is."""
-    if _is_torch(model):
+    if is_torch(model):
         return sys.modules["torch"].from_numpy(array)
     if isinstance(model, host.TensorArray):
         return host.tensor_array(array)  # a copy: TVM's other kernels count on its alignment

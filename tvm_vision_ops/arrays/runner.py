@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import prod
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ..core import pool
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
 from ..workload import observers
-from . import cuda, interop, kernels, machine
+from . import autograd, cuda, interop, kernels, machine
 from .interop import Array
 from .outputs import RECYCLED_BYTES_LEAST, allocate_large
 from .plans import PLAIN, Plans, check_out
@@ -50,7 +52,10 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
         destination = out if type(out) is ndarray else _as_destination(out)
         arrays.append(_target(operator, destination, arrays, allocations))
     try:
-        function(*arrays)
+        if get_ident() == pool.main_thread:
+            function(*arrays)
+        else:
+            pool.run_brief(function, *arrays)
     except Exception:
         operator.check(_specs(args))  # says it better, if the arguments are to blame
         raise
@@ -111,6 +116,8 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
 
 def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
+    if autograd.is_tracked(given):
+        return autograd.call(run, operator, given, out)
     if (device := cuda.device_of(given[0])) >= 0:
         return cuda.run(given[0], device, operator, given, out)
     args = list(given)
@@ -133,6 +140,7 @@ def _as_destination(out: Any) -> Array:
     array = interop.as_numpy("out", out)
     if not hasattr(out, "__dlpack__"):
         raise ValueError(_NOT_WRITABLE)
+    autograd.before_writing(out)
     return array
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..ops.gather import Gather
-from . import cuda, interop
+from . import autograd, cuda, interop
 from .interop import Array
 from .runner import run
 
@@ -35,7 +35,7 @@ def gather(
     def at_home(home: str) -> Any:
         return Gather.shared(operator.mode, operator.sort, operator.out_dtype, home, keeps_skipped)
 
-    if cuda.device_of(table) >= 0:
+    if cuda.device_of(table) >= 0 or autograd.is_tracked([table]):
         return run(at_home("memory"), args, out)
     if (device := cuda.device_of(indices)) >= 0:
         return cuda.run(indices, device, at_home("host"), args, out)

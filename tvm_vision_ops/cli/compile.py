@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import model, records
+from ..core import files
 from ..ir import host
 from ..ir.host import Stmt
 from ..workload import Observer, Workload, target_key
@@ -31,11 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     target, output = parse.target(options.target), options.output
-    if output.is_dir() or not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: it is a folder, or its folder does not exist")
-    if output.exists() and any(
-        path and output.samefile(path) for path in (options.model, options.records)
-    ):
+    inputs = (path for path in (*models.files_of(options.model), options.records) if path)
+    if files.destination(output).exists() and any(map(output.samefile, inputs)):
         raise ValueError(f"{output} is also an input")
     with records.apply_records(options.records) if options.records else nullcontext():
         module = models.load(options.model, options)

@@ -56,6 +56,15 @@ def load(path: str, options: argparse.Namespace) -> Any:
     return append_nms(module, options.nms, **rules) if options.nms else module
 
 
+def files_of(path: str) -> list[Path]:
+    """The model's own, and those that hold its weights."""
+    if path.endswith(".json"):
+        return [Path(path)]
+    from ..importers.onnx import weight_files
+
+    return [Path(path), *weight_files(path)]
+
+
 def _saved(path: str, has_shapes: bool) -> Any:
     if has_shapes:
         raise ValueError("--shape is for ONNX files")

@@ -12,6 +12,15 @@ from ..ir.host import Target
 
 
 def parse(given: Any) -> Target:
+    """TVM would build for a generic CPU in place of one that LLVM does not know."""
+    target = _read(given)
+    cpu = str(target.attrs.get("mcpu", "")) if target.kind.name == "llvm" else ""
+    if cpu not in ("", "generic") and cpu not in tvm.target.codegen.llvm_get_cpu_archlist(target):
+        raise ValueError(f"LLVM knows no CPU {cpu!r} of this architecture")
+    return target
+
+
+def _read(given: Any) -> Target:
     """TVM 0.27 no longer reads options in a string, but everyone still writes them."""
     if not isinstance(given, str):
         return tvm.target.Target(given)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .. import graph, ops
-from ..ops.operands import describe
 from ..ops.operator import Call
+from ..ops.yolo_nms import check_layout
 
 HEADS = "yolov5", "yolov8", "boxes_scores"
 
@@ -41,17 +41,6 @@ def append_nms(
     outputs = models.outputs_of(mod)
     operator, specs = call(outputs)
     operator.check(operator.with_constants(specs, type(outputs[0])))
-    _, boxes, classes = operator.sizes(specs)  # type: ignore[attr-defined]
-    # Either layout can be read as the other, and would give nonsense.
-    if (
-        head != "boxes_scores"
-        and type(boxes) is type(classes) is int
-        and _is_swapped(boxes, classes)
-    ):
-        shape = describe(outputs[0].shape)
-        raise ValueError(f"as a {head} head, {shape} has {boxes} boxes of {classes} classes")
+    if head != "boxes_scores":
+        check_layout(head, outputs[0].shape)
     return models.followed_by(mod, call)
-
-
-def _is_swapped(boxes: int, classes: int) -> bool:
-    return classes > max(4 * boxes, 256)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import importlib
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from . import errors
 
 FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
+_importing = threading.Lock()  # ONNX Script's rules and TVM's importers keep global state
 
 
 def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | None = None) -> Any:
@@ -35,8 +38,20 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     limits: dict[str, Any] = dict.fromkeys(
         ("input_size_limit", "output_size_limit"), FOLDED_ELEMENTS_MOST
     )
-    model = onnxscript.optimizer.optimize(model, **limits)
-    return importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert(model)
+    with _importing:
+        model = onnxscript.optimizer.optimize(model, **limits)
+        return importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert(model)
+
+
+def weight_files(path: str) -> set[Path]:
+    """Of a model with external data. `from_onnx` says what is wrong with one that is unsound."""
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError:
+        return set()
+    tensors = onnx.external_data_helper._get_all_tensors(model)
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    return {Path(path).parent / entry.value for entry in entries if entry.key == "location"}
 
 
 def _read(source: Any) -> Any:

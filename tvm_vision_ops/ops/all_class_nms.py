@@ -10,7 +10,7 @@ from .. import ir
 from ..ir import Memory, Value
 from .geometry import lowest_key, working_type
 from .greedy import Engine, Problem, Suppression, Tasks
-from .operands import FLOATS, NO_LIMIT, Limit, Shape, Tensor, Threshold, at_most
+from .operands import FLOATS, NO_LIMIT, Limit, Shape, Tensor, Threshold, at_most, fraction
 from .operator import Call, Operator, Requirement
 
 PADDING = {"onnx": -1, "tensorflow": 0}
@@ -128,4 +128,5 @@ def all_class_nms(
     """
     limit = NO_LIMIT if max_output_boxes_per_class is None else max_output_boxes_per_class
     operator = AllClassNms.shared(bool(center_point_box), str(output_format))
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

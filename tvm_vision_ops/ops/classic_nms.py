@@ -11,7 +11,17 @@ from .. import ir
 from ..ir import Memory, Value
 from .geometry import is_number, just_below, lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Selection, Suppression, Tasks
-from .operands import INTEGERS, NO_LIMIT, Limit, Shape, Tensor, Threshold, integer
+from .operands import (
+    INTEGERS,
+    NO_LIMIT,
+    Limit,
+    Shape,
+    Tensor,
+    Threshold,
+    fraction,
+    integer,
+    saturated,
+)
 from .operator import Call, Requirement
 from .valid_counts import DATA, PADDING, column_requirements
 
@@ -78,7 +88,7 @@ class ClassicNms(Suppression):
         limit = ir.select(limit < 0, boxes, ir.minimum(limit, boxes))
 
         def valid_rows(image: Value) -> Memory:
-            count = valid_count[image].astype(ir.INDEX)
+            count = saturated(valid_count[image])
             rows: Memory = data.row(image).part(0, ir.clamp(count, 0, boxes))
             return rows
 
@@ -203,4 +213,5 @@ def non_max_suppression(
     # TVM's importers pass any tensor for indices that go unused.
     indices = indices if return_indices else None
     softness = (soft_nms_sigma, score_threshold) if soft else (None, None)
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return operator, (data, valid_count, indices, max_output_size, iou_threshold, top_k, *softness)

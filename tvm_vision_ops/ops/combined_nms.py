@@ -10,7 +10,7 @@ from .. import ir
 from ..ir import Memory, Value
 from .geometry import lowest_key, make_box, widen, working_type
 from .greedy import Classes, Engine, Problem, Quota, Suppression, Tasks
-from .operands import FLOATS, Limit, Shape, Tensor, Threshold, integer, limit_or_none
+from .operands import FLOATS, Limit, Shape, Tensor, Threshold, fraction, integer, limit_or_none
 from .operator import MAX_BOXES, Call, Requirement
 
 PADDING = 0
@@ -210,4 +210,5 @@ def combined_nms(
     """
     operator = CombinedNms.shared(integer("max_total", max_total), bool(clip_boxes))
     limit = limit_or_none("max_output_per_class", max_output_per_class)
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

@@ -159,15 +159,28 @@ class Patches:
         channel, tap = group * self.geometry.depth + index // taps, ir.let(index % taps)
         return Column(*map(ir.let, (channel, tap // across, tap % across)))
 
+    def corner(self, row: Value) -> tuple[Value, Value, Value]:
+        """The image of a row's patch, and where in it that starts, perhaps in the padding."""
+        down, across = self.geometry.down, self.geometry.across
+        line = ir.let(row // across.stops)
+        y, x = down.place(line % down.stops, 0), across.place(row % across.stops, 0)
+        return ir.let(line // down.stops), ir.let(y), ir.let(x)
+
+    def offset(self, image: Index, y: Value, x: Value, channel: Index) -> Value:
+        """Of an element of the images. It is linear in each coordinate."""
+        place = (channel, y, x) if self.is_planar else (y, x, channel)
+        offset = ir.as_value(image)
+        for extent, coordinate in zip(self.x.shape[1:], place, strict=True):
+            offset = offset * extent + coordinate
+        return ir.let(offset)
+
     def read(self, row: Value, column: Column) -> Value:
         """An element of X, in the result's type."""
         down, across, element = self.geometry.down, self.geometry.across, ir.var(0, self.out.dtype)
-        line = ir.let(row // across.stops)
-        y = ir.let(down.place(line % down.stops, column.down))
-        x = ir.let(across.place(row % across.stops, column.across))
+        image, top, left = self.corner(row)
+        y, x = top + column.down * down.dilation, left + column.across * across.dilation
         with ir.when((y >= 0) & (y < down.size) & (x >= 0) & (x < across.size)):
-            place = (column.channel, y, x) if self.is_planar else (y, x, column.channel)
-            element.set(self.x[(ir.let(line // down.stops), *place)])
+            element.set(self.x.flatten()[self.offset(image, y, x, column.channel)])
         return element
 
 
@@ -196,13 +209,17 @@ def conv2d_hessian(
     padding: Any = 0,
     dilation: Any = 1,
     groups: int = 1,
-    layout: str = "NHWC",
+    layout: str | None = None,
 ) -> Call:
     """The `hessian` of the patches that a convolution sees, zero padding included.
 
     The columns are in (channel, ky, kx) order, as in torch's `unfold`. With several groups the
-    result is [groups, d, d]. `padding` may also be (top, left, bottom, right).
+    result is [groups, d, d]. `padding` may also be (top, left, bottom, right). `layout` is NHWC
+    by default, but must be given for a torch tensor.
     """
+    if layout is None and any(kind.__module__ == "torch" for kind in type(x).__mro__):
+        raise ValueError('give the layout of a torch tensor: layout="NCHW" or "NHWC"')
+    layout = "NHWC" if layout is None else layout
     if layout not in ("NHWC", "NCHW"):
         raise ValueError(f"layout must be NHWC or NCHW: {layout!r}")
     operator = Conv2dHessian.shared(

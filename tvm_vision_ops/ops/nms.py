@@ -9,7 +9,17 @@ from typing import Any
 from .. import ir
 from .geometry import lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Suppression, Tasks
-from .operands import FLOATS, INTEGERS, Limit, Shape, Tensor, Threshold, at_most, limit_or_none
+from .operands import (
+    FLOATS,
+    INTEGERS,
+    Limit,
+    Shape,
+    Tensor,
+    Threshold,
+    at_most,
+    fraction,
+    limit_or_none,
+)
 from .operator import Call, Operator
 
 PADDING = -1
@@ -95,6 +105,7 @@ def nms(
     `score_threshold`. Of equal scores the lower index is the better.
     """
     limit = limit_or_none("max_output", max_output)
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return _NMS, (boxes, scores, iou_threshold, score_threshold, limit)
 
 
@@ -109,4 +120,5 @@ def batched_nms(
 ) -> Call:
     """`nms` in which only boxes with equal `class_ids` compete. `max_output` counts all classes."""
     limit = limit_or_none("max_output", max_output)
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return _BATCHED_NMS, (boxes, scores, iou_threshold, score_threshold, limit, class_ids)

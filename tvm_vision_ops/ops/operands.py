@@ -7,7 +7,7 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -127,8 +127,7 @@ class Limit(Scalar):
         return NO_LIMIT if limit > NO_LIMIT else limit if limit >= 0 else -1
 
     def read(self, element: ir.Value) -> ir.Value:
-        limit = super().read(element)
-        return ir.select(limit < 0, NO_LIMIT, limit) if element.dtype == "uint64" else limit
+        return saturated(element)
 
 
 @dataclass(frozen=True)
@@ -177,6 +176,28 @@ def limit_or_none(name: str, limit: Any) -> Any:
     if isinstance(limit, (int, numbers.Integral)) and limit < 0:
         raise ValueError(f"{name} is negative: {limit}. Pass None for no limit")
     return limit
+
+
+def saturated(number: ir.Value) -> ir.Value:
+    """Any integer as an int64."""
+    is_wider = number.dtype == "uint64"
+    return (ir.let(ir.minimum(number, NO_LIMIT)) if is_wider else number).astype(ir.INDEX)
+
+
+def fraction(name: str, threshold: Any) -> Any:
+    """A threshold for IoU. Up to 2 or at infinity, it is taken to mean that all boxes stay."""
+    if isinstance(threshold, (float, int, numbers.Real)) and 2 < float(threshold) < math.inf:
+        raise SignatureError(f"{name} is a fraction such as 0.45, not a percentage: {threshold}")
+    return threshold
+
+
+def declared(tensor: Any) -> tuple[Sequence[int], Any]:
+    """The static shape and the dtype of an array, a TE tensor or a typed node, or else nothing."""
+    for place in ("", "ty", "type_annotation"):
+        typed = getattr(tensor, place, tensor)
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            return [*map(int, getattr(typed.shape, "values", typed.shape))], typed.dtype
+    return (), None
 
 
 def at_most(limit: Any, extent: ir.Index) -> ir.Index:

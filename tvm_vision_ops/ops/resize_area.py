@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import ir
 from ..ir import Index, Memory, Value
-from .operands import FLOATS, Extent, Shape, SignatureError, Tensor, dtype_name
+from .operands import FLOATS, Extent, Shape, SignatureError, Tensor, declared, dtype_name
 from .operator import Call, Operator, Requirement
 from .pixels import Finish, real_type
 from .windows import Axis, Window
@@ -23,6 +23,7 @@ MODES = "exact", "adaptive"
 PIXELS_MOST = 2**31 - 1
 # Up to this many roundings, a float32 mean is within 1e-5 of the pixels' magnitude.
 FLOAT32_TAPS_MOST = 128
+COLOURS, CHANNELS_USUAL = (1, 3, 4), 16  # an image's channels, and the most that raise no doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,11 +162,27 @@ def _numbers(name: str, given: Any) -> tuple[float, ...] | None:
     return numbers
 
 
+def _default_layout(x: Any) -> str:
+    shape = declared(x)[0]
+    if len(shape) > 2 and shape[-3] in COLOURS and min(shape[-2:]) > CHANNELS_USUAL:
+        raise ValueError(f'x looks channels-first: {list(shape)}. Pass layout="NCHW" or "NHWC"')
+    return "NHWC"
+
+
+def _check_units(x: Any, mean: Sequence[float] | None, std: Sequence[float] | None) -> None:
+    are_fractions = mean and std and all(0 < n < 1 for n in (*mean, *std))
+    if are_fractions and "int" in str(dtype := declared(x)[1]):
+        raise ValueError(
+            f"mean and std are for pixels from 0 to 1, but x is {dtype}: give them in its units, "
+            "such as 255 times as large"
+        )
+
+
 def resize_area(
     x: Any,
     size: Sequence[Any],
     *,
-    layout: str = "NHWC",
+    layout: str | None = None,
     align_corners: bool = False,
     mode: str = "exact",
     out_dtype: Any = None,
@@ -176,6 +193,7 @@ def resize_area(
     """Resizes images to `size`, a (height, width), by averaging what each new pixel covers.
 
     `x` is a batch in `layout`, one image without the batch axis, or one grey [height, width].
+    Without a `layout` it is NHWC, and a shape that is plainly channels-first is refused.
     The `"exact"` mode weighs each source pixel by the area that is covered, as TensorFlow does.
     The `"adaptive"` mode counts all that are touched alike, as torch does.
 
@@ -184,6 +202,7 @@ def resize_area(
     become float32. Integer results are rounded once, to nearest with ties to even, and saturate.
     A NaN reaches only the results that cover it, and becomes 0 in an integer.
     """
+    layout = _default_layout(x) if layout is None else layout
     out_layout = layout if out_layout is None else out_layout
     for name, given in (("layout", layout), ("out_layout", out_layout)):
         if not (isinstance(given, str) and given in IS_PLANAR):
@@ -198,5 +217,6 @@ def resize_area(
     except (TypeError, ValueError):
         raise TypeError(f"size must be a pair (height, width): {size!r}") from None
     statistics = _numbers("mean", mean), _numbers("std", std)
+    _check_units(x, *statistics)
     attributes = layout, bool(align_corners), mode, out_dtype, out_layout, *statistics
     return ResizeArea.shared(*attributes), (x, height, width)

@@ -10,7 +10,7 @@ from ..ir import Memory, Value
 from .combined_nms import Detector, Pairs
 from .geometry import key_score, lowest_key, widen, working_type
 from .greedy import Engine
-from .operands import FLOATS, Tensor, integer, limit_or_none
+from .operands import FLOATS, Spec, Tensor, declared, describe, fraction, integer, limit_or_none
 from .operator import Call
 
 BOX = 4  # numbers: the centre and the size
@@ -93,6 +93,16 @@ class YoloV5Nms(Detector):
 LAYOUTS: dict[str, type[Detector]] = {"yolov5": YoloV5Nms, "yolov8": YoloV8Nms}
 
 
+def check_layout(layout: str, shape: Sequence[Any]) -> None:
+    """Either layout can be read as the other, and would give nonsense."""
+    _, boxes, classes = LAYOUTS[layout](0).sizes([Spec(tuple(shape), "")])
+    if type(boxes) is type(classes) is int and boxes and classes > max(4 * boxes, 256):
+        raise ValueError(
+            f"as a {layout} head, {describe(tuple(shape))} has {boxes} boxes of {classes} classes: "
+            "it is transposed, or of the other layout"
+        )
+
+
 def yolo_nms(
     head: Any,
     layout: str,
@@ -110,6 +120,9 @@ def yolo_nms(
     """
     if layout not in LAYOUTS:
         raise ValueError(f"layout must be {' or '.join(LAYOUTS)}: {layout!r}")
+    if len(shape := declared(head)[0]) == 3:
+        check_layout(layout, shape)
     limit = limit_or_none("max_output_per_class", max_output_per_class)
     operator = LAYOUTS[layout].shared(integer("max_total", max_total))
+    iou_threshold = fraction("iou_threshold", iou_threshold)
     return operator, (head, limit, iou_threshold, score_threshold)

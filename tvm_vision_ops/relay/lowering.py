@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import tvm
@@ -12,9 +11,8 @@ from tvm.relay.backend import te_compiler
 
 from .. import ir, te
 from ..ir.host import Target
-from ..ops.classic_nms import ClassicNms
 from ..ops.operands import Spec
-from ..ops.operator import Call, Operator
+from ..ops.operator import Call
 from ..workload import caches
 from . import templates
 
@@ -22,10 +20,6 @@ from . import templates
 Translate = Callable[[Any, Sequence[Any]], Call]
 
 caches.append(lambda: te_compiler.get().clear())
-
-
-def in_dialect(operator: Operator) -> Operator:
-    return replace(operator, relay=True) if isinstance(operator, ClassicNms) else operator
 
 
 def spec_of(tensor: Any) -> Spec:

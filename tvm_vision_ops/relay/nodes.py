@@ -17,15 +17,15 @@ from .. import graph
 from ..ir.host import Target
 from ..ops.operands import Spec
 from ..ops.operator import Call
-from .lowering import generic, in_dialect, infer_shapes, known, make_strategy
+from .lowering import generic, infer_shapes, known, make_strategy
 
 # Python cannot define a type of attributes. This one has a single string, and survives printing.
 ATTRS, FIELD = "relay.attrs.CompilerAttrs", "compiler"
 
 
 def make_node(call: Call) -> Any:
-    operator = in_dialect(call[0])
-    name, settings, inputs = graph.encode((operator, call[1]), relay.Expr)
+    operator = call[0]
+    name, settings, inputs = graph.encode(call, relay.Expr)
     # Relay's parser does not undo the escaping of double quotes.
     attrs = tvm.ir.make_node(ATTRS, **{FIELD: settings.replace('"', "'")})
     node = relay.Call(tvm.ir.Op.get(name), [relay.Tuple(inputs)], attrs)

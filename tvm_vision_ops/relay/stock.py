@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -22,7 +23,7 @@ from ..ops.all_class_nms import AllClassNms
 from ..ops.combined_nms import RegularNms
 from ..ops.operands import SignatureError, Spec
 from ..ops.operator import Call
-from .lowering import Translate, generic, in_dialect, infer_shapes, make_strategy, spec_of
+from .lowering import Translate, generic, infer_shapes, make_strategy, spec_of
 from .nodes import make_node
 
 
@@ -40,7 +41,7 @@ def _get_valid_counts(attrs: Any, inputs: Sequence[Any]) -> Call:
 
 def _non_max_suppression(attrs: Any, inputs: Sequence[Any]) -> Call:
     operator, args = ops.non_max_suppression(*inputs, **{key: attrs[key] for key in attrs.keys()})  # noqa: SIM118
-    return in_dialect(operator), args
+    return replace(operator, relay=True), args  # type: ignore[call-arg]
 
 
 def _all_class(attrs: Any, inputs: Sequence[Any]) -> Call:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...ops.operands import Spec, Tensor
 from ...ops.operator import Operator
-from .. import interop, kernels
+from .. import autograd, interop, kernels
 from ..plans import PLAIN, Plans, check_out
 from .kernels import build, device_target
 from .libraries import Library, library_of
@@ -75,6 +75,7 @@ def _run(
         with library.stream(device):
             plan.function(*map(library.address, arrays + results))
     else:
+        autograd.before_writing(out)
         _run_into(library, device, operator, plan, arrays, _adopt(library, device, "out", out))
     if reads_host:  # whose memory no stream protects from being freed or rewritten
         library.wait(device)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import math
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import onnx
 from tvm import relax
+from tvm.relax.frontend.onnx import onnx_frontend
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
 from ...ir.host import Expr
@@ -30,7 +30,8 @@ def convert(model: onnx.ModelProto) -> Any:
     opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
     importer = _Importer()
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # it prints the inputs of a node that fails
+        # It would print the inputs of a node that fails.
+        with mock.patch.object(onnx_frontend, "print", create=True):
             module = importer.from_onnx(model.graph, opset)
     except UnsupportedNodeError:
         importer.bb._end_block()  # or the builder would complain as it is destroyed
