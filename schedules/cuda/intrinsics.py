@@ -23,6 +23,12 @@ def perform(name: str) -> None:
     builder.emit(tir.Evaluate(tir.call_extern("int32", name)))
 
 
+def multiply_add(a: Value, b: Value, c: Value) -> Value:
+    """Rounded once. Unlike the rest, it is a formula, evaluated where it is used."""
+    name = "fma" if c.dtype == "float64" else "fmaf"
+    return Value(tir.call_pure_extern(c.dtype, name, a.expr, b.expr, c.expr))
+
+
 def count_bits(bits: Value) -> Value:
     return call("int32", "__popc", bits)
 

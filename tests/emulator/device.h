@@ -16,6 +16,11 @@
 #define threadIdx emulated_thread()
 #define blockIdx emulated_block()
 
+// As on a GPU, a vector must be aligned to its size. Kernels only copy them.
+#define VECTOR(name, bytes) typedef uint32_t name __attribute__((vector_size(bytes), may_alias));
+VECTOR(uint2, 8) VECTOR(uint4, 16) VECTOR(int2, 8) VECTOR(int4, 16) VECTOR(float2, 8)
+VECTOR(float4, 16) VECTOR(double2, 16) VECTOR(longlong2, 16) VECTOR(ulonglong2, 16)
+
 // The emulator's own loads and stores, which are not the kernel's to answer for.
 #define UNCHECKED __attribute__((no_sanitize("thread", "undefined"), noinline)) static
 

@@ -5,6 +5,7 @@ from interfaces import ARRAYS, PUBLIC, STATIC_GRAPH, STATIC_TE
 from reference import assert_hessian
 
 SAME = {"kernel_size": (3, 3), "padding": (1, 1, 1, 1)}
+SAME_NHWC = SAME | {"layout": "NHWC"}
 LAYERS = [
     SAME,
     {"kernel_size": (1, 1)},
@@ -21,7 +22,8 @@ def activations(rng, *shape, dtype="float32"):
 
 
 def test_sizes_around_the_tiles(kernels, rng):
-    for rows, width in ((0, 5), (1, 1), (3, 0), (7, 15), (257, 17), (600, 49), (40, 64), (33, 130)):
+    narrow = (0, 5), (1, 1), (3, 0), (7, 15), (257, 17), (600, 49), (40, 64), (1100, 8)
+    for rows, width in (*narrow, (33, 130), (70, 196), (5, 257)):
         x = activations(rng, rows, width)
         result = kernels.hessian(x)
         assert result.dtype == "float32"
@@ -32,7 +34,9 @@ def test_sizes_around_the_tiles(kernels, rng):
 def test_other_precisions(dtype, tolerance, rng):
     x = activations(rng, 2, 9, 16, 21, dtype=dtype)
     assert_hessian(ARRAYS.hessian(x), reference.hessian(x), tolerance)
-    assert_hessian(ARRAYS.conv2d_hessian(x, **SAME), reference.conv2d_hessian(x, **SAME), tolerance)
+    assert_hessian(
+        ARRAYS.conv2d_hessian(x, **SAME_NHWC), reference.conv2d_hessian(x, **SAME), tolerance
+    )
 
 
 @pytest.mark.parametrize("layer", LAYERS, ids=str)
@@ -50,14 +54,14 @@ def test_each_interface(api, rng):
     x = activations(rng, 3, 10, 9, 32)
     assert_hessian(api.hessian(x), reference.hessian(x))
     assert_hessian(
-        api.conv2d_hessian(x, **SAME, groups=2), reference.conv2d_hessian(x, **SAME, groups=2)
+        api.conv2d_hessian(x, **SAME_NHWC, groups=2), reference.conv2d_hessian(x, **SAME, groups=2)
     )
 
 
 def test_each_instruction_set(kernels, rng):
     for shape in ((1, 1, 1, 3), (2, 12, 11, 17)):
         x = activations(rng, *shape)
-        assert_hessian(kernels.conv2d_hessian(x, **SAME), reference.conv2d_hessian(x, **SAME))
+        assert_hessian(kernels.conv2d_hessian(x, **SAME_NHWC), reference.conv2d_hessian(x, **SAME))
 
 
 def test_a_nan_stays_in_its_row_and_column(rng):
@@ -73,7 +77,7 @@ def test_large_layers(rng):
         assert_hessian(ARRAYS.hessian(x), reference.hessian(x))
     for shape in ((8, 7, 7, 200), (4, 100, 100, 16)):
         x = activations(rng, *shape)
-        assert_hessian(ARRAYS.conv2d_hessian(x, **SAME), reference.conv2d_hessian(x, **SAME))
+        assert_hessian(ARRAYS.conv2d_hessian(x, **SAME_NHWC), reference.conv2d_hessian(x, **SAME))
 
 
 @pytest.mark.large

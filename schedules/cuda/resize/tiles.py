@@ -15,6 +15,7 @@ from tvm_vision_ops.ops.pixels import real_type
 from tvm_vision_ops.ops.resize_area import Resizing
 from tvm_vision_ops.ops.windows import Axis, Window
 
+from .. import vectors
 from ..block import Block, launch
 from ..intrinsics import address_bits
 from . import loads
@@ -183,8 +184,7 @@ class _Tile:
         for row, groups in sums.items():
             for start, group in zip(starts, groups, strict=True):
                 strip = ir.at(self.strips.address((row, start)), [0], form.dtype, "sums")
-                for i, total in enumerate(group):
-                    strip[i] = total
+                vectors.store(strip, group)
 
     def sum_columns(self, windows: Sequence[Window], top: Value) -> None:
         job, fields = self.job, _varying(self.job.columns)

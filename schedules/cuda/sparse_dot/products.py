@@ -2,44 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Cut
 
+from .. import vectors
 from ..block import Block, each, launch
 from ..intrinsics import fetch_add
 from ..warp import LANE_BITS, LANES
 from .slices import THREADS, Slice, Slices
 
-BATCH = Knob("cuda.sparse_dot.batch", 8, 2, 4)  # rows of X that a thread has in flight
+BATCH = Knob("cuda.sparse_dot.batch", 8, 2, 4)  # rows of X in flight; of vectors, half as many
+PANEL = Knob("cuda.sparse_dot.panel", 32, 16, 64, 128)  # columns of X that are kept in the L2 cache
+_Fetched = TypeVar("_Fetched")
+
+
+class Panels:
+    """How the columns of X are dealt out, if a lane takes `per_lane` neighbours."""
+
+    def __init__(self, width: Value, per_lane: int) -> None:
+        self.per_lane, self.width = per_lane, min(PANEL(), LANES * per_lane)
+        self.lanes = ir.clamp(width, per_lane, self.width) // per_lane  # those that have columns
+        self.count = ir.maximum(ir.ceil_div(width, self.width), 1)
+        self.batch = BATCH() if per_lane == 1 else BATCH() // 2
 
 
 class Team(NamedTuple):
     bits: Value  # it has 2^bits lanes
-    column: Value  # this lane's
+    column: Value  # this lane's first
     has_column: Value
     begin: Cut
     end: Cut
 
 
-def _teams(slices: Slices, x: Memory, dtype: str) -> Iterator[tuple[Block, Value, Slice, Team]]:
-    """A launch with a block for each slice and each warp's worth of columns."""
-    width = x.shape[1]
-    panels = ir.let(ir.maximum(ir.ceil_div(width, LANES), 1))
-    bits = ir.let(sum(ir.select(width > 1 << n, 1, 0) for n in range(LANE_BITS)))
-    with launch(slices.count * panels, THREADS, 4) as block:
-        number, shift = ir.let(block.index // panels), ir.let(bits.astype("int32"))
-        column = ir.let(block.index % panels * LANES + (block.thread & (1 << shift) - 1))
-        for own in slices.load(block, number, dtype):
+def _teams(
+    slices: Slices, panels: Panels, out: Memory
+) -> Iterator[tuple[Block, Value, Slice, Team]]:
+    """A launch with a block for each slice of each panel, one panel after another."""
+    count = ir.let(slices.count)
+    bits = ir.let(sum(ir.select(panels.lanes > 1 << n, 1, 0) for n in range(LANE_BITS)))
+    with launch(count * panels.count, THREADS, 4) as block:
+        number, shift = ir.let(block.index % count), ir.let(bits.astype("int32"))
+        lane = block.thread & (1 << shift) - 1
+        column = ir.let(block.index // count * panels.width + lane * panels.per_lane)
+        for own in slices.load(block, number, out.dtype):
             work = ir.let(own.matrix.rows.astype("int32") + own.entries)
             share = ir.let(slices.work.astype("int32") // THREADS << shift)
             starts = (ir.minimum(((block.thread >> shift) + n) * share, work) for n in (0, 1))
             begin, end = (_cut(own, ir.let(start)) for start in starts)
-            yield block, number, own, Team(shift, column, ir.let(column < width), begin, end)
+            yield block, number, own, Team(shift, column, ir.let(column < out.shape[1]), begin, end)
 
 
 def _cut(own: Slice, work: Value) -> Cut:
@@ -50,9 +65,10 @@ def _cut(own: Slice, work: Value) -> Cut:
 def _walk(
     own: Slice,
     team: Team,
-    fetch: Callable[[Value], Value],
+    batch: int,
+    fetch: Callable[[list[Value]], Sequence[_Fetched]],
     finish_row: Callable[[Value], None],
-) -> Iterator[tuple[Value, Value, Value]]:
+) -> Iterator[tuple[Value, Value, _Fetched]]:
     """A loop over (row, entry, what was fetched for it). It finishes each row that it passes."""
     row, end = ir.var(team.begin.row), team.end
 
@@ -63,9 +79,9 @@ def _walk(
             finish_row(ir.let(row))
             row.set(row + 1)
 
-    for start in ir.loop(team.begin.entry, end.entry, BATCH()):
-        entries = [ir.let(start.astype("int32") + i) for i in range(BATCH())]
-        fetched = [ir.let(fetch(ir.let(ir.minimum(entry, end.entry - 1)))) for entry in entries]
+    for start in ir.loop(team.begin.entry, end.entry, batch):
+        entries = [ir.let(start.astype("int32") + i) for i in range(batch)]
+        fetched = fetch([ir.let(ir.minimum(entry, end.entry - 1)) for entry in entries])
         for entry, value in zip(entries, fetched, strict=True):
             with ir.when(entry < end.entry):
                 finish_rows_before(entry)
@@ -73,64 +89,84 @@ def _walk(
     finish_rows_before(end.entry)
 
 
-def scatter(slices: Slices, x: Memory, out: Memory) -> None:
+def scatter(slices: Slices, panels: Panels, x: Memory, out: Memory) -> None:
     """S.T @ X, with atomic additions to a result that is all zeros."""
-    for _, _, own, team in _teams(slices, x, out.dtype):
+    for _, _, own, team in _teams(slices, panels, out):
         with ir.when(team.has_column):
-            for row, entry, factor in _walk(own, team, own.matrix.data.__getitem__, lambda _: None):
-                term = factor * x[own.first.row + row, team.column].astype(out.dtype)
+            for row, entry, _ in _walk(own, team, panels.batch, list, lambda _: None):
+                term = x[own.first.row + row, team.column].astype(out.dtype)
+                term = own.matrix.data[entry] * term
                 fetch_add(out.row(own.matrix.column(entry)), team.column, term)
 
 
-def gather(slices: Slices, x: Memory, out: Memory) -> None:
+def gather(slices: Slices, panels: Panels, x: Memory, out: Memory) -> None:
     """S @ X. What a team or a block has of a row that ends later is carried there, in order."""
     width = x.shape[1]
     (carries,) = ir.scratch((slices.count * width, out.dtype))
     carries = carries.reshape(ir.let(slices.count), width)
-    for block, number, own, team in _teams(slices, x, out.dtype):
-        rows = out.part(own.first.row).column(team.column)
-        opening, total = _sum_rows(own, team, x.column(team.column), rows)
-        before, carried = _carry_across_teams(block, team, total)
+    for block, number, own, team in _teams(slices, panels, out):
+        rows = out.part(own.first.row)
+        opening, totals = _sum_rows(own, team, panels, x, rows)
+        before, carried = _carry_across_teams(block, team, totals)
         with ir.when(team.has_column & (team.end.row > team.begin.row)):
-            rows[team.begin.row] = before + opening
+            for i, (earlier, later) in enumerate(zip(before, opening, strict=True)):
+                rows[team.begin.row, team.column + i] = earlier + later
         with ir.when(team.has_column & (block.thread + (1 << team.bits) >= THREADS)):
-            carries[number, team.column] = carried
+            vectors.store(carries.row(number).part(team.column), carried)
     _carry_across_blocks(slices, carries, out)
 
 
-def _sum_rows(own: Slice, team: Team, x: Memory, rows: Memory) -> tuple[Value, Value]:
-    """For one column. Writes whole rows, and returns its shares of the first and of the last."""
-    opening, total = ir.var(0, rows.dtype), ir.var(0, rows.dtype)
+def _sum_rows(
+    own: Slice, team: Team, panels: Panels, x: Memory, rows: Memory
+) -> tuple[Sequence[Value], Sequence[Value]]:
+    """For a lane's columns. Writes whole rows, and returns its shares of the first and the last."""
+    count = panels.per_lane
+    opening, totals = ([ir.var(0, rows.dtype) for _ in range(count)] for _ in range(2))
+    is_aligned = ir.let(vectors.is_aligned(x, count) & vectors.is_aligned(rows, count))
+
+    def fetch(entries: list[Value]) -> list[list[Value]]:
+        sources = [x.row(own.matrix.column(entry)).part(team.column) for entry in entries]
+        return vectors.load_all(sources, count, is_aligned)
 
     def finish_row(row: Value) -> None:
         with ir.when(row == team.begin.row):
-            opening.set(total)
+            for share, total in zip(opening, totals, strict=True):
+                share.set(total)
         with ir.otherwise():
-            rows[row] = total
-        total.set(0)
+            vectors.store(rows.row(row).part(team.column), totals, is_aligned)
+        for total in totals:
+            total.set(0)
 
     with ir.when(team.has_column):
-        for _, entry, element in _walk(own, team, lambda i: x[own.matrix.column(i)], finish_row):
-            total += own.matrix.data[entry] * element.astype(rows.dtype)
-    return opening, total
+        for _, entry, elements in _walk(own, team, panels.batch, fetch, finish_row):
+            factor = ir.let(own.matrix.data[entry])
+            for total, element in zip(totals, elements, strict=True):
+                total += factor * element.astype(rows.dtype)
+    return opening, totals
 
 
-def _carry_across_teams(block: Block, team: Team, own: Value) -> tuple[Value, Value]:
+def _carry_across_teams(
+    block: Block, team: Team, own: Sequence[Value]
+) -> tuple[Sequence[Value], Sequence[Value]]:
     """A segmented scan. Returns the carry into this team's first row, and that out of its last."""
-    sums, rows = block.shared(THREADS, own.dtype), block.shared(THREADS, "int32")
-    thread, distance, total = block.thread, ir.var(1 << team.bits), ir.var(own)
-    rows[thread], sums[thread] = team.end.row, total
+    count, rows = len(own), block.shared(THREADS, "int32")
+    sums = block.shared(THREADS * count, own[0].dtype).reshape(THREADS, count)
+    thread, distance, totals = block.thread, ir.var(1 << team.bits), [ir.var(n) for n in own]
+    rows[thread] = team.end.row
+    vectors.store(sums.row(thread), totals)
     block.sync()
     with ir.while_(distance < THREADS):
         other = ir.let(ir.maximum(thread - distance, 0))
         with ir.when((thread >= distance) & (rows[other] == team.end.row)):
-            total.set(sums[other] + total)
+            for total, earlier in zip(totals, vectors.load(sums.row(other), count), strict=True):
+                total += earlier
         block.sync()
-        sums[thread] = total
+        vectors.store(sums.row(thread), totals)
         block.sync()
         distance += distance
     previous = ir.let(thread - (1 << team.bits))
-    return ir.let(ir.select(previous >= 0, sums[ir.maximum(previous, 0)], 0)), total
+    before = vectors.load(sums.row(ir.maximum(previous, 0)), count)
+    return [ir.let(ir.select(previous >= 0, n, 0)) for n in before], totals
 
 
 def _carry_across_blocks(slices: Slices, carries: Memory, out: Memory) -> None:

@@ -14,7 +14,7 @@ from ..block import Block, each
 from ..errors import Errors
 
 THREADS = 256
-ITEMS = Knob("cuda.sparse_dot.items", 8, 2, 4)
+ITEMS = Knob("cuda.sparse_dot.items", 8, 2, 4, 5, 7)
 ITEMS_LEAST = 2  # for a wide X, where a whole warp takes each
 
 
@@ -29,9 +29,9 @@ class Slice(NamedTuple):
 class Slices:
     """Making them launches the search for the cuts, which also clears the errors."""
 
-    def __init__(self, matrix: Csr, width: Value, errors: Errors) -> None:
+    def __init__(self, matrix: Csr, lanes: Value, errors: Errors) -> None:
         self.matrix, self.errors = matrix, errors
-        work = THREADS * ir.clamp(ITEMS() * 8 // ir.maximum(width, 1), ITEMS_LEAST, ITEMS())
+        work = THREADS * ir.clamp(ITEMS() * 8 // lanes, ITEMS_LEAST, ITEMS())
         count = ir.maximum(ir.ceil_div(matrix.rows + matrix.data.size, work), 1)
         (cuts,) = ir.scratch((2 * (count + 1), ir.INDEX))
         self.count, self.work, self.cuts = count, ir.let(work), cuts.reshape(ir.let(count + 1), 2)
@@ -53,10 +53,13 @@ class Slices:
         data, indices = block.shared(room, dtype), block.shared(room, matrix.indices.dtype)
         indptr = block.shared(room + 1, "int32")
         with ir.when(is_inside & fits):
-            for place in block.across(entries):
-                column = matrix.column(first.entry + place)
-                data[place], indices[place] = matrix.data[first.entry + place], column
-                strays.set(strays | matrix.is_stray(column))
+            with ir.when(entries > 0):  # all loads, and then all stores
+                places = [ir.let(block.thread + n * THREADS) for n in range(ITEMS())]
+                sources = [ir.let(first.entry + ir.minimum(n, entries - 1)) for n in places]
+                loaded = [(ir.let(matrix.data[n]), ir.let(matrix.indices[n])) for n in sources]
+                for place, (factor, column) in zip(places, loaded, strict=True):
+                    data[place], indices[place] = factor, column
+                    strays.set(strays | matrix.is_stray(column))
             for place in block.across(rows):
                 start, end = (matrix.bound(first.row + place + n) for n in (0, 1))
                 falls.set(falls | (end < start) | (end < first.entry) | (end > last.entry))
