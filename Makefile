@@ -13,7 +13,7 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST := -m pytest --quiet --dist worksteal
 
-.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check bench bench-networks tuned
+.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks tuned
 
 demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
@@ -38,14 +38,24 @@ test-frameworks: .venv/frameworks/ready .venv/frameworks-relay/ready
 test-install:
 	$(PYTHON) tests/install.py
 
-# Uses no network, so $(PYTHON) must have requirements/gpu.txt already.
-gpu-check: export PYTHONPATH := $(CURDIR)/build/installed$(if $(PYTHONPATH),:$(PYTHONPATH))
-gpu-check:
+# Uses no network, so $(PYTHON) must have requirements/gpu.txt already. Each part runs alone too.
+GPU_PARTS := gpu-test gpu-bench gpu-sanitize
+gpu-check: $(GPU_PARTS)
+$(GPU_PARTS): export PYTHONPATH := $(CURDIR)/build/installed$(if $(PYTHONPATH),:$(PYTHONPATH))
+$(GPU_PARTS): gpu-install
+
+gpu-install:
 	rm -rf build/installed build/lib
 	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/installed .
-	$(PYTHON) $(PYTEST) --numprocesses auto --maxprocesses 8 --device gpu
-	$(PYTHON) -m tests.gpu.sanitize
+
+gpu-test:
+	$(PYTHON) $(PYTEST) --numprocesses auto --maxprocesses 14 --device gpu
+
+gpu-bench:
 	$(PYTHON) -m benchmarks.gpu $(OPTIONS)
+
+gpu-sanitize:
+	$(PYTHON) -m tests.gpu.sanitize
 
 bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
