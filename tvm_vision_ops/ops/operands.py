@@ -179,9 +179,11 @@ def limit_or_none(name: str, limit: Any) -> Any:
 
 
 def saturated(number: ir.Value) -> ir.Value:
-    """Any integer as an int64."""
-    is_wider = number.dtype == "uint64"
-    return (ir.let(ir.minimum(number, NO_LIMIT)) if is_wider else number).astype(ir.INDEX)
+    """Any integer as an int64. TVM takes a converted uint64 never to be negative."""
+    if number.dtype != "uint64":
+        return number.astype(ir.INDEX)
+    signed = number.view(ir.INDEX)
+    return ir.select(signed < 0, NO_LIMIT, signed)
 
 
 def fraction(name: str, threshold: Any) -> Any:
