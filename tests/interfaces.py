@@ -235,7 +235,8 @@ _graph_level = getattr(tvo, host.GRAPH_LEVEL)
 ARRAYS = Arrays()
 TE = Interface("te", tvo.te, build_te)
 GRAPH = Interface(host.GRAPH_LEVEL, _graph_level, build_graph)
-PUBLIC = [ARRAYS, TE, GRAPH]
+# A graph lowers to TE's kernel, which the emulator is slow to build once more.
+PUBLIC = [ARRAYS, GRAPH] if devices.current.name == "emulator" else [ARRAYS, TE, GRAPH]
 
 STATIC_TE = Interface("static-te", tvo.te, build_te, static=True)
 STATIC_GRAPH = Interface(f"static-{host.GRAPH_LEVEL}", _graph_level, build_graph, static=True)

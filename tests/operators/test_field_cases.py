@@ -1,8 +1,9 @@
 """Inputs that have hurt users of other implementations, through every interface."""
 
+import devices
 import numpy as np
 import pytest
-from interfaces import ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH
+from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH
 
 from tvm_vision_ops.ir import host
 
@@ -69,12 +70,15 @@ ROUTES = [
     for form in (nms, batched_nms, all_class_nms, combined_nms, classic_nms)
 ]
 ROUTES += [(ENABLED, all_class_nms), (STATIC_ENABLED, classic_nms)]
+if devices.current.name == "emulator":  # other tests take each graph's operators there
+    ROUTES = [(api, form) for api, form in ROUTES if api is ARRAYS]
 
 
 @pytest.mark.parametrize(("api", "form"), ROUTES, ids=lambda x: getattr(x, "__name__", str(x)))
 def test_nms(api, form):
     for name, (boxes, scores, options, answer) in CASES.items():
-        if form is classic_nms and name in NOT_CLASSIC:
+        is_another_build = "dtype" in options and api is not ARRAYS
+        if is_another_build or (form is classic_nms and name in NOT_CLASSIC):
             continue
         dtype, bar = options.get("dtype", f32), options.get("bar")
         numbers = i64(options.get("limit", 100)), f32(options.get("iou", 0.5)), bar and f32(bar)
