@@ -128,7 +128,7 @@ def launch(blocks: Index, threads: int, resident: int = 1) -> Iterator[Block]:
     def with_shared_memory(body: Stmt) -> Stmt:
         """One allocation, seen through views: TVM adds no barriers for those, and merges none."""
         words = host.buffer([block.shared_bytes // 8 + 1], "uint64", "dynamic", "shared.dyn")
-        body = rounding.exact(host.rewrite(body, rounding.COMPARISONS, _pinned))
+        body = rounding.exact(host.rewrite(body, [*rounding.COMPARISONS, tir.Cast], _pinned))
         return host.allocate(words, host.view(arena, host.pointer_to(words), body))
 
     # TVM would launch one block in place of none.
@@ -143,12 +143,19 @@ def launch(blocks: Index, threads: int, resident: int = 1) -> Iterator[Block]:
         builder.on_device.set(False)
 
 
-def _pinned(comparison: host.Expr) -> host.Expr:
-    """TVM would compute a repeated test of sizes on the host, and 0.19 cannot pass the answer."""
-    dtype = host.dtype_of(comparison.a)
-    if "int" not in dtype:
-        return comparison
-    return type(comparison)(tir.call_pure_extern(dtype, "+", comparison.a), comparison.b)
+def _pinned(node: host.Expr) -> host.Expr:
+    """Keeps a comparison, or a cast to uint64, on the device.
+
+    TVM would compute a repeated one on the host, and then fail to pass it as an argument.
+    """
+
+    def opaque(operand: host.Expr) -> host.Expr:
+        dtype = host.dtype_of(operand)
+        return tir.call_pure_extern(dtype, "+", operand) if "int" in dtype else operand
+
+    if not isinstance(node, tir.Cast):
+        return type(node)(opaque(node.a), node.b)
+    return tir.Cast("uint64", opaque(node.value)) if host.dtype_of(node) == "uint64" else node
 
 
 def _bind(variable: host.Expr, tag: str, extent: Value, body: Stmt) -> Stmt:
