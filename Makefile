@@ -1,5 +1,5 @@
 # Each target makes the environments that it needs, under .venv/.
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 # For the demo: relax (apache-tvm 0.27) or relay (TVM 0.19).
 TVM ?= relax
 
@@ -46,7 +46,7 @@ $(GPU_PARTS): gpu-install
 
 gpu-install:
 	rm -rf build/installed build/lib
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/installed .
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --ignore-requires-python --target build/installed .
 
 gpu-test:
 	$(PYTHON) $(PYTEST) --numprocesses auto --maxprocesses 14 --device gpu

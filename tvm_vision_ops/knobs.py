@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeAlias
 
 from .ir import FALSE, Value, builder
 
-Config: TypeAlias = Mapping[str, int]  # a knob that is left out has its default
-Space: TypeAlias = dict[str, tuple[int, ...]]  # each knob's values, with the default first
+type Config = Mapping[str, int]  # a knob that is left out has its default
+type Space = dict[str, tuple[int, ...]]  # each knob's values, with the default first
 
 DECLARED: Space = {}
 _in_force: ContextVar[tuple[Config, Space]] = ContextVar("knobs")

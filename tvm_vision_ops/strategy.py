@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from importlib import metadata
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 from . import ir
 from .ir import builder, wrapping
@@ -19,8 +19,7 @@ from .ops.operands import Scalar, Spec
 from .ops.operator import Operator
 
 # (operator, target, arguments, results), the last two as for `Operator.define`.
-Schedule: TypeAlias = Callable[[Any, Target, Sequence[Any], Sequence[ir.Memory]], None]
-_Schedule = TypeVar("_Schedule", bound=Schedule)
+type Schedule = Callable[[Any, Target, Sequence[Any], Sequence[ir.Memory]], None]
 
 _schedules: dict[tuple[type[Operator], str], Schedule] = {}
 
@@ -38,10 +37,10 @@ class Packer(Protocol):
 packers: dict[str, Packer] = {}  # by the kind of target
 
 
-def register(family: type[Operator], target_kind: str) -> Callable[[_Schedule], _Schedule]:
+def register[S: Schedule](family: type[Operator], target_kind: str) -> Callable[[S], S]:
     """Makes a function the schedule of `family` and its subclasses, on one kind of target."""
 
-    def decorate(schedule: _Schedule) -> _Schedule:
+    def decorate(schedule: S) -> S:
         _schedules[family, target_kind] = schedule
         return schedule
 

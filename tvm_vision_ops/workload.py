@@ -8,7 +8,7 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self
 
 from . import ir, ops
 from .ir.host import Stmt, Target
@@ -21,7 +21,6 @@ _SPELLING = frozenset({"pads", "stock", "relay", "dtype", "out_dtype"})
 _TENSOR, SYMBOLIC = "TENSOR", "?"
 
 Extents = tuple[int | None, ...]  # None is one that is not known
-_Observer = TypeVar("_Observer", bound="Observer")
 
 
 def target_key(target: Target) -> str:
@@ -148,7 +147,7 @@ class Observer:
         """A call of an array function on the CPU."""
 
     @contextmanager
-    def watching(self: _Observer) -> Iterator[_Observer]:
+    def watching(self) -> Iterator[Self]:
         observers.append(self)
         clear_caches()
         try:

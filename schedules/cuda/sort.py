@@ -7,7 +7,7 @@ stably, and is distinct from all others, which selection needs.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
@@ -16,7 +16,7 @@ from .block import Block
 from .intrinsics import all_ones, fetch_add
 from .warp import LANE_BITS, LANES, Warp
 
-Key: TypeAlias = Sequence[Value]
+type Key = Sequence[Value]
 
 DIGIT_BITS = 11
 BATCH = 8  # keys that a thread loads before it looks at any

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ..ir import host
 
-Array: TypeAlias = np.ndarray[Any, Any]
+type Array = np.ndarray[Any, Any]
 
 
 def is_torch(array: Any) -> bool:

@@ -6,21 +6,19 @@ the shapes, dtypes and numbers of a call is worked out once, as a plan.
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 from ..workload import caches, observers
 
 PLANS_MOST = 4096
 PLAIN = frozenset({float, int, type(None)})  # arguments that go into a plan's key as they are
 
-_Plan = TypeVar("_Plan")
 
-
-class Plans(dict[tuple[Any, ...], _Plan]):
+class Plans[Plan](dict[tuple[Any, ...], Plan]):
     def __init__(self) -> None:
         caches.append(self.clear)
 
-    def add(self, key: tuple[Any, ...], plan: _Plan) -> _Plan:
+    def add(self, key: tuple[Any, ...], plan: Plan) -> Plan:
         if len(self) >= PLANS_MOST:
             self.clear()
         if not observers:  # they are shown each call that makes a plan

@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-Formula: TypeAlias = Sequence[Sequence[Any]]
-_Number = TypeVar("_Number")
+type Formula = Sequence[Sequence[Any]]
 
 IDENTITY: Formula = (("result",),)
 
@@ -41,13 +40,13 @@ def tensors_of(formula: Formula) -> list[int]:
     return [args[0] for name, *args in formula if name == "tensor"]
 
 
-def evaluate(
+def evaluate[Number](
     formula: Formula,
-    leaves: Mapping[str, Callable[..., _Number]],
-    functions: Mapping[str, Callable[..., _Number]],
-) -> _Number:
+    leaves: Mapping[str, Callable[..., Number]],
+    functions: Mapping[str, Callable[..., Number]],
+) -> Number:
     """`leaves` has a function for "tensor", "result" and "constant"."""
-    values: list[_Number] = []
+    values: list[Number] = []
     for name, *args in formula:
         is_leaf = name in leaves
         values.append(

@@ -14,37 +14,36 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import tvm
 
 from .cpus import allowed, cores
 
-_Result = TypeVar("_Result")
 _SHARE_ALL_CORES = -3  # TVM's mode in which no thread is bound to one
 
 main_thread: int | None = None  # its ident, once its pool is set up
 _is_whole = False  # whether that pool has all `cores`. One that TVM has started cannot grow
 
 
-def run(function: Callable[..., _Result], *args: Any) -> _Result:
+def run[Result](function: Callable[..., Result], *args: Any) -> Result:
     """On a pool with all cores."""
     return function(*args) if prepare() and _is_whole else run_apart(function, *args)
 
 
-def run_brief(function: Callable[..., _Result], *args: Any) -> _Result:
+def run_brief[Result](function: Callable[..., Result], *args: Any) -> Result:
     """For work that may take less time than a handover: the main thread's pool always serves."""
     return function(*args) if prepare() else run_apart(function, *args)
 
 
-def run_apart(function: Callable[..., _Result], *args: Any) -> _Result:
+def run_apart[Result](function: Callable[..., Result], *args: Any) -> Result:
     """On the worker, where calls take turns, and where no signal interrupts one."""
     with _starting:
         worker = _worker()
     is_caller_last = not worker.is_alive() and threading.current_thread() is threading.main_thread()
     if is_caller_last or threading.current_thread() is worker:
         return function(*args)
-    future: Future[_Result] = Future()
+    future: Future[Result] = Future()
     worker.jobs.put((future, functools.partial(function, *args)))
     return future.result()
 

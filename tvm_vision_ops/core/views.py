@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .. import ir
 from ..ir import Index, Value
@@ -17,10 +17,10 @@ from . import extents
 from .extents import same
 
 # The name of a method of `View`, followed by its arguments, for each step.
-Recipe: TypeAlias = Sequence[Sequence[Any]]
+type Recipe = Sequence[Sequence[Any]]
 # A reshape: (how many neighbouring axes merge, the extents that they split into), from the first
 # axis to the last. In each group, one extent may be -1.
-Groups: TypeAlias = Sequence[tuple[int, Sequence[int]]]
+type Groups = Sequence[tuple[int, Sequence[int]]]
 
 
 class Axis(NamedTuple):

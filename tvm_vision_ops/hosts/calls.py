@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..core.extents import same
 from ..ir import Index, host
@@ -16,7 +16,7 @@ from ..ops.layers.base import Window
 from .reader import Reading
 
 # From the attributes, and the nodes of all the arguments.
-Translation: TypeAlias = Callable[..., Reading]
+type Translation = Callable[..., Reading]
 
 
 def integers(values: Any) -> list[int]:

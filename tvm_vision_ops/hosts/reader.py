@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from .. import knobs, records, strategy
 from ..core.extents import same
@@ -21,7 +21,7 @@ from ..workload import Workload
 from . import report
 from .kernels import Kernels
 
-Reading: TypeAlias = Node | list[Node]  # of a tensor, or of a tuple
+type Reading = Node | list[Node]  # of a tensor, or of a tuple
 
 
 def nodes_of(reading: Reading) -> list[Node]:

@@ -13,14 +13,12 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TypeVar
 
 from . import host
 from .host import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 Wrapper = Callable[[Stmt], Stmt]
-_Choice = TypeVar("_Choice")
 
 
 @dataclass
@@ -180,7 +178,7 @@ def _arm(wrap: Wrapper, may_run: bool) -> Iterator[None]:
     is_reachable.reset(token)
 
 
-def cases(choices: Sequence[tuple[Value, _Choice]]) -> Iterator[_Choice]:
+def cases[Choice](choices: Sequence[tuple[Value, Choice]]) -> Iterator[Choice]:
     """Runs the body for the first choice whose condition holds. It is emitted for each that may."""
     possible = [choice for choice in choices if choice[0].static != 0]
     if possible:

@@ -7,15 +7,15 @@ import ctypes
 import functools
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tvm
 
-Expr: TypeAlias = Any
-Stmt: TypeAlias = Any
-Buffer: TypeAlias = Any
-Target: TypeAlias = Any
+type Expr = Any
+type Stmt = Any
+type Buffer = Any
+type Target = Any
 
 _RELEASE = tuple(int(part) for part in tvm.__version__.split(".")[:2])
 if _RELEASE not in ((0, 19), (0, 27)):

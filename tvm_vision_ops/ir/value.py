@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, overload
+from typing import overload
 
 import numpy as np
 
@@ -139,8 +139,8 @@ class Value:
     # There is no `~`: TVM rewrites `not a < b` as `b <= a`, which is false for NaN.
 
 
-Operand: TypeAlias = Value | int | float
-Index: TypeAlias = Value | int
+type Operand = Value | int | float
+type Index = Value | int
 
 
 def vector_type(dtype: str, lanes: int) -> str:

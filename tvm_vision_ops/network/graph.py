@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from ..ir import Index
 from ..ops.layers import Layer
 from ..ops.layers.base import DTYPE
 from ..ops.operands import Shape
-
-_Vertex = TypeVar("_Vertex")
 
 # The host's call that is being read: its place in the host's graph, and its operator's name.
 origin: ContextVar[tuple[int, str] | None] = ContextVar("origin", default=None)
@@ -92,12 +90,12 @@ def layer(kind: type[Layer], *inputs: Node, **settings: Any) -> Node:
     return derive("layer", inputs, (template,), template.shape([View.of(x.shape) for x in inputs]))
 
 
-def post_order(
-    roots: Iterable[_Vertex], inputs_of: Callable[[_Vertex], Sequence[_Vertex]]
-) -> list[_Vertex]:
+def post_order[Vertex](
+    roots: Iterable[Vertex], inputs_of: Callable[[Vertex], Sequence[Vertex]]
+) -> list[Vertex]:
     """Each after its inputs. Without recursion, since a network may be thousands of nodes deep."""
-    order: list[_Vertex] = []
-    pending, seen = [(root, False) for root in roots][::-1], set[_Vertex]()
+    order: list[Vertex] = []
+    pending, seen = [(root, False) for root in roots][::-1], set[Vertex]()
     while pending:
         vertex, is_ready = pending.pop()
         if is_ready:

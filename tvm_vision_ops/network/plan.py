@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,10 +34,10 @@ class Step:
     covers: list[str]  # the operators of the host's calls that it stands for
 
 
-Tensor: TypeAlias = Step | Node  # such a node is an input or a constant
+type Tensor = Step | Node  # such a node is an input or a constant
 # From a product, the types of its tensors and its constant weights, to the product and the weights
 # as its schedule wants them.
-Pack: TypeAlias = Callable[[Product, list[Spec], Any], tuple[Product, Any]]
+type Pack = Callable[[Product, list[Spec], Any], tuple[Product, Any]]
 
 
 class _Source(NamedTuple):

@@ -6,12 +6,12 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from .. import ir
 from .operands import Scalar, Shape, Spec, Tensor, describe
 
-Requirement: TypeAlias = tuple[bool | ir.Value, str]
+type Requirement = tuple[bool | ir.Value, str]
 
 # Boxes are numbered in 32 bits, with room to spare for rounding up to whole vectors.
 MAX_BOXES = 2**30
@@ -119,4 +119,4 @@ class Operator:
         return [Spec(*pair) for pair in zip(self.shapes(args), self.dtypes(args), strict=True)]
 
 
-Call: TypeAlias = tuple[Operator, tuple[Any, ...]]
+type Call = tuple[Operator, tuple[Any, ...]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
@@ -18,7 +18,6 @@ from .slices import THREADS, Slice, Slices
 
 BATCH = Knob("cuda.sparse_dot.batch", 8, 2, 4)  # rows of X in flight; of vectors, half as many
 PANEL = Knob("cuda.sparse_dot.panel", 32, 16, 64, 128)  # columns of X that are kept in the L2 cache
-_Fetched = TypeVar("_Fetched")
 
 
 class Panels:
@@ -62,13 +61,13 @@ def _cut(own: Slice, work: Value) -> Cut:
     return Cut(row, ir.let(work - row))
 
 
-def _walk(
+def _walk[Fetched](
     own: Slice,
     team: Team,
     batch: int,
-    fetch: Callable[[list[Value]], Sequence[_Fetched]],
+    fetch: Callable[[list[Value]], Sequence[Fetched]],
     finish_row: Callable[[Value], None],
-) -> Iterator[tuple[Value, Value, _Fetched]]:
+) -> Iterator[tuple[Value, Value, Fetched]]:
     """A loop over (row, entry, what was fetched for it). It finishes each row that it passes."""
     row, end = ir.var(team.begin.row), team.end
 
