@@ -26,6 +26,7 @@ from .arrays import (
     sparse_dot,
     yolo_nms,
 )
+from .core import hybrid_script
 from .ir.host import GRAPH_LEVEL
 from .plugin import disable, enable
 from .records import apply_records
@@ -40,6 +41,9 @@ if TYPE_CHECKING:  # they load on first use
     from .recording import HessianRecorder as HessianRecorder
     from .recording import Hessians as Hessians
     from .tuning import tune as tune
+
+if GRAPH_LEVEL == "relay":
+    hybrid_script.repair()
 
 __all__ = [
     "all_class_nms",
