@@ -71,10 +71,16 @@ def just_below(iou_threshold: Value) -> Value:
 
 def scatter(label: Value) -> Value:
     """A hash of a class, whose leading bits spread consecutive integers evenly."""
-    if label.dtype.startswith("float"):  # equal floats have equal bits, but for the two zeros
-        bits = ir.let(ir.select(label == 0, 0, label).astype("float32").view("uint32"))
-        label = bits ^ (bits >> 16)
-    return ir.let(label.astype("uint32") * ir.constant(_GOLDEN, "uint32"))
+    golden = ir.constant(_GOLDEN, "uint32")
+    is_float = label.dtype.startswith("float")
+    if is_float:  # equal floats have equal bits, but for the two zeros
+        label = widen(ir.let(ir.select(label == 0, 0, label)))
+        label = ir.let(label.view(f"uint{ir.bits_of(label.dtype)}"))
+    word = ir.let(label.astype("uint32"))
+    if ir.bits_of(label.dtype) == 64:
+        high = ir.let((label >> 32).astype("uint32") * golden)
+        word = ir.let(word + (high ^ (high >> 15)))
+    return ir.let((word ^ (word >> 16) if is_float else word) * golden)
 
 
 class Box(NamedTuple):

@@ -3,8 +3,8 @@
 1. `shortlist`: one vector pass over the scores finds the candidates worth looking at.
 2. `tiers`: the best of them are sorted, and go to a `batch.Keeper` one vector at a time.
 3. Whom they suppress is found by `direct` tests if the list is short, and in a spatial `index` if
-   it is long (`indexed`). `soft` uses the same index to decay scores, and a `tournament` to find
-   the best of them.
+   it is long (`indexed`), or in a `tree` if that turns out slow. `soft` uses the same index to
+   decay scores, and a `tournament` to find the best of them.
 
 `engine` runs all this for each problem, on as many threads as there are problems, and
 `sharing` puts several threads on one.

@@ -49,7 +49,7 @@ class Columns:
     @classmethod
     def spill(cls, item: Item) -> Columns:
         """Puts a vector on the stack, so that its lanes can be picked at run time."""
-        columns = cls([ir.local(field.lanes, field.dtype) for field in _fields(item)])
+        columns = cls([ir.local(field.lanes, field.dtype) for field in fields_of(item)])
         columns[0] = item
         return columns
 
@@ -57,7 +57,7 @@ class Columns:
         return self._read(lambda array: array[index])
 
     def __setitem__(self, index: Index, item: Item) -> None:
-        for array, field in zip(self.arrays, _fields(item), strict=True):
+        for array, field in zip(self.arrays, fields_of(item), strict=True):
             array[index] = field
 
     def load(self, start: Index, lanes: int) -> Item:
@@ -68,7 +68,7 @@ class Columns:
         return Item(Box(x1, y1, x2, y2, area), label[0] if label else None)
 
 
-def _fields(item: Item) -> list[Value]:
+def fields_of(item: Item) -> list[Value]:
     return [*item.box] if item.label is None else [*item.box, item.label]
 
 

@@ -40,8 +40,9 @@ REFINED_FROM_IOU = 0.02  # under this, a large box would search too many small c
 
 _USUAL_SHAPE = USUAL * RUNGS + USUAL
 _CELL_RANGE = 2**29
-# Margins that cover float32 rounding in the IoU, and in the centres.
-_IOU_MARGIN, _REACH_MARGIN, _CENTRE_MARGIN = 1 - 1e-5, 1.001, 2.0**-20
+# Margins that cover rounding in the IoU, and in the centres.
+_IOU_MARGIN, _REACH_MARGIN = 1 - 1e-5, 1.001
+_CENTRE_MARGINS = {"float32": 2.0**-20, "float64": 2.0**-49}
 
 
 class _Cells(NamedTuple):
@@ -65,7 +66,7 @@ class _Cells(NamedTuple):
         size, middle = ir.let(high - low), centre(low, high)
         other = ir.minimum(size / iou, self.largest)
         gap = ir.let(size + other) * ir.let(_reach(iou) * (_REACH_MARGIN / 2))
-        reach = ir.let(gap + (ir.absolute(middle) * _CENTRE_MARGIN + TINY))
+        reach = ir.let(gap + (ir.absolute(middle) * _CENTRE_MARGINS[middle.dtype] + TINY))
         first = self.at(ir.let(middle - reach))
         return first, ir.let(self.at(ir.let(middle + reach)) - first + 1)
 

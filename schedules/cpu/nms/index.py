@@ -36,6 +36,7 @@ class BoxIndex:
             *((room, dtype) for dtype in Columns.dtypes(problem)),
         )
         self.items = Columns(fields)
+        self.work = ir.var(0)  # how many vectors the searches have gone through
         # The last vector is filled up with repeats, which nobody asks about.
         for listed in (shortlist.candidates, self.candidates):
             listed[self.count] = shortlist.candidates[0].broadcast(simd.lanes)
@@ -76,6 +77,7 @@ class BoxIndex:
             count = ir.var(0)
             for lane in set_lanes(active):
                 self._list_pairs(count, lane, ir.let(begins[lane]), ir.let(ends[lane]), struck)
+            self.work += count
             for i in ir.loop(count):
                 pair = ir.let(self._pairs[i].view("uint32").astype(ir.INDEX))
                 lane = ir.let(pair & (width - 1))
@@ -94,3 +96,4 @@ class BoxIndex:
                 wanted = wanted & (struck.load(start, simd.lanes) != 2**simd.lanes - 1)
             simd.append(count, wanted, (self._pairs, blocks * simd.lanes + lane.astype("int32")))
             start += simd.lanes
+            self.work += 1

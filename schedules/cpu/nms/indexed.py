@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value, Variable
+from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.greedy import Problem
 
-from ..simd import Simd
+from ..simd import Simd, set_lanes
 from .batch import Keeper
 from .boxes import Columns
 from .index import BoxIndex
 from .shortlist import Shortlist
+from .tree import BoxTree
+
+# A tree takes over once the grid has cost so many vector tests for each box, and some to spare.
+GRID_WORK, SPARE_BOXES = Knob("cpu.nms.grid_work", 32, 0, 128), 2048
 
 
 class Indexed:
@@ -22,6 +27,8 @@ class Indexed:
         self.handles = self.index.places
         (self.struck,) = ir.scratch((self.index.blocks + simd.lanes, simd.mask_dtype))  # a bit each
         self.struck.fill(0)
+        self.tree = BoxTree(simd, problem, self.index.count)
+        self.budget = ir.let((self.index.count + SPARE_BOXES) * GRID_WORK())
 
     def decide_batch(self, order: Memory, rank: Variable) -> None:
         simd = self.simd
@@ -39,8 +46,21 @@ class Indexed:
         for lane in self.keeper.decide(batch, lanes, ir.let(simd.bits(present)), candidates, ranks):
             strikers.set(strikers | (1 << lane.astype("uint32")))
         # This strikes better boxes too, and the strikers themselves, but they have had their turn.
-        for block, overlap in self.index.overlaps(batch, lanes, strikers, self.struck):
-            self.struck[block] |= simd.bits(overlap > self.problem.iou_threshold)
+        with ir.when(self.index.work < self.budget):
+            for block, overlap in self.index.overlaps(batch, lanes, strikers, self.struck):
+                self.struck[block] |= simd.bits(overlap > self.problem.iou_threshold)
+        with ir.otherwise():
+            self._strike_in_tree(lanes, strikers)
+
+    def _strike_in_tree(self, lanes: Columns, strikers: Value) -> None:
+        width = self.simd.lanes
+        with ir.when(ir.is_false(self.tree.is_built)):
+            self.tree.build(self.index.items, self.index.count, self.survive)
+        for lane in set_lanes(strikers):
+            item = lanes[lane]
+            with ir.when(item.box.area > 0):
+                for place in self.tree.take_overlapping(item):
+                    self.struck[place // width] |= (1 << place % width).astype(self.struck.dtype)
 
     def survive(self, handles: Value) -> Value:
         lanes, place = self.simd.lanes, handles.view("uint32")
