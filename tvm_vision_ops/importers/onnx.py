@@ -18,15 +18,19 @@ from google.protobuf.message import DecodeError
 
 from .. import ops
 from ..arrays.interop import Array
+from ..core import weights
+from ..core.interrupts import interruptible
 from ..ir import host
 from ..ops.operator import Call
 from . import errors
 
 FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
+_FLOATS = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 _importing = threading.Lock()  # ONNX Script's rules and TVM's importers keep global state
 
 
+@interruptible()
 def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | None = None) -> Any:
     """An IRModule, with its weights bound, for an ONNX model or the path of one.
 
@@ -38,9 +42,14 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     limits: dict[str, Any] = dict.fromkeys(
         ("input_size_limit", "output_size_limit"), FOLDED_ELEMENTS_MOST
     )
+    matrices = (t for t in model.graph.initializer if len(t.dims) > 1 and t.data_type in _FLOATS)
+    names = weights.entries((t.name, onnx.numpy_helper.to_array(t)) for t in matrices)
     with _importing:
         model = onnxscript.optimizer.optimize(model, **limits)
-        return importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert(model)
+        module = importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert(model)
+    if names:
+        module["main"] = module["main"].with_attr(weights.ATTRIBUTE, names)
+    return module
 
 
 def weight_files(path: str) -> set[Path]:
@@ -66,8 +75,8 @@ def _read(source: Any) -> Any:
     except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
         name, cause = "the model" if is_loaded else source, " ".join(str(error).split())
         raise ValueError(f"{name} is not a sound ONNX model: {cause}") from None
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in weights]
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in constants]
     del model.graph.input[:]  # a weight that is also an input could not be folded
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, 4)  # the first that allows this

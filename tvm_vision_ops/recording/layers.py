@@ -40,12 +40,18 @@ class PassedOver(NamedTuple):
     reason: str
 
 
+type Run = Callable[[Sequence[Array]], list[Any]]
+
+
 class Model(Protocol):
     inputs: Inputs
     found: list[Layer | PassedOver]  # in the order in which they run
 
-    def build(self, taps: Sequence[Tap], target: Target) -> Callable[[Sequence[Array]], list[Any]]:
-        """A function from the inputs to each tap's matrix, followed by the shape of its tensor."""
+    def build(self, taps: Sequence[Tap], target: Target, *, is_masked: bool) -> Run:
+        """It gives each tap's matrix, followed by the shape of its tensor.
+
+        If `is_masked`, a dense tap gives its tensor, and the shape which that was reshaped from.
+        """
 
     def evaluate(self, weight: Expr) -> Array: ...
 
@@ -53,7 +59,7 @@ class Model(Protocol):
 class Operand(NamedTuple):
     expr: Expr
     spec: Spec
-    sources: set[str] | None  # the names of the params that it comes from, if it is a constant
+    sources: set[str] | None  # the names of the weights that it comes from, if it is a constant
     sums_last: bool = True  # in a product: whether its last axis is summed, or the one before
 
 

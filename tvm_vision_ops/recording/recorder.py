@@ -14,14 +14,17 @@ import tvm
 from tqdm.auto import tqdm
 
 from .. import plugin
-from ..arrays import machine
+from ..arrays import interop, machine
 from ..arrays.interop import Array
 from ..core import pool
+from ..core.interrupts import interruptible
 from ..ir import host
 from ..ops.hessian import Hessian
+from . import masks
 from .hessians import Hessians
-from .layers import Layer, Model, PassedOver, Tap
+from .layers import Layer, Model, PassedOver, Run, Tap
 
+USUAL_MASK = "attention_mask"
 _STRIPE = 1 << 16  # elements that are scaled and added while they are in the cache
 
 
@@ -30,9 +33,11 @@ class HessianRecorder:
 
     `params` are the weights that `mod` takes as inputs. `target` defaults to this CPU. `layers`
     chooses by names or shell patterns. `self.layers` lists those that are recorded, and
-    `self.passed_over` says why each of the others cannot be.
+    `self.passed_over` says why each of the others cannot be. If the model has a [batch, tokens]
+    input that is called `mask`, the tokens for which that is 0 are left out.
     """
 
+    @interruptible()
     def __init__(
         self,
         mod: Any,
@@ -40,6 +45,7 @@ class HessianRecorder:
         target: Any = None,
         *,
         layers: Iterable[str] | None = None,
+        mask: str | None = USUAL_MASK,
     ) -> None:
         level = importlib.import_module(f".{host.GRAPH_LEVEL}", __package__)
         self._model: Model = level.Model(mod, params)
@@ -58,27 +64,59 @@ class HessianRecorder:
 
         self._taps = list(dict.fromkeys(layer.tap for layer in self._layers.values()))
         self._places = {name: self._taps.index(layer.tap) for name, layer in self._layers.items()}
+        inputs = self._model.inputs
+        if mask not in (None, USUAL_MASK, *inputs):
+            raise ValueError(f"mask is {mask!r}, but the model's inputs are {list(inputs)}")
+        is_masked = mask in inputs and (mask != USUAL_MASK or len(inputs[mask].shape) == 2)
+        self._mask_place = list(inputs).index(str(mask)) if is_masked else None
         pool.prepare()
-        target = machine.host_target() if target is None else tvm.target.Target(target)
-        with plugin.enable():
-            self._run = self._model.build(self._taps, target)
+        self._target = machine.host_target() if target is None else tvm.target.Target(target)
+        self._runs = {is_masked: self._build(is_masked)}
         self._sums: list[Array] = []
         self._rows = [0] * len(self._taps)
 
-    def update(self, batch: Any) -> None:
+    def _build(self, is_masked: bool) -> Run:
+        with plugin.enable():
+            return self._model.build(self._taps, self._target, is_masked=is_masked)
+
+    def update(self, batch: Any, mask: Any = None) -> None:
         """Adds one batch: an array, a sequence of the model's inputs, or a mapping of them by name.
 
+        `mask` is [batch, tokens], with 0 for the padding that dense layers are to leave out.
         A bad batch adds nothing, and an interrupted one nothing or all. Threads take turns.
         """
-        outputs = pool.run_apart(self._run, self._check(batch))
-        matrices, shapes = outputs[::2], outputs[1::2]
+        arrays = self._check(batch)
+        if mask is None and self._mask_place is not None:
+            mask = arrays[self._mask_place]
+        mask = None if mask is None else masks.as_mask(mask)
+        matrices, rows = pool.run_apart(self._measure, arrays, mask)
         # No product is larger than both of its columns' squares, so the diagonal tells.
         for name, i in self._places.items():
             if not np.isfinite(matrices[i].diagonal(0, -1, -2)).all():
                 raise ValueError(f"this batch yields NaN or infinity in layer {name}")
-        rows = [_rows(tap, shape) for tap, shape in zip(self._taps, shapes, strict=True)]
         if any(rows):
             pool.run_apart(self._add, matrices, rows)
+
+    def _measure(self, arrays: list[Array], mask: Array | None) -> tuple[list[Array], list[int]]:
+        """Each tap's matrix for one batch, and its number of rows."""
+        if (is_masked := mask is not None) not in self._runs:
+            self._runs[is_masked] = self._build(is_masked)
+        outputs = self._runs[is_masked](arrays)
+        tensors, shapes = outputs[::2], list(map(_as_shape, outputs[1::2]))
+        dense = [i for i, tap in enumerate(self._taps) if is_masked and not tap.convolution]
+        chosen: dict[int, Array | None] = {}
+        if mask is not None:
+            pairs = ((tuple(tensors[i].shape), shapes[i]) for i in dense)
+            chosen = dict(zip(dense, masks.rows_that_count(mask, pairs), strict=True))
+            if dense and all(rows is None for rows in chosen.values()) and not mask.all():
+                raise ValueError(f"no layer has a row for each entry of the mask {mask.shape}")
+        matrices, counts = [], []
+        for i, (tap, tensor) in enumerate(zip(self._taps, tensors, strict=True)):
+            rows, is_raw = chosen.get(i), i in chosen
+            matrices.append(masks.hessian_of(tensor, rows) if is_raw else interop.on_host(tensor))
+            shape = tensor.shape if is_raw else shapes[i]
+            counts.append(_rows(tap, shape) if rows is None else len(rows))
+        return matrices, counts
 
     def _add(self, matrices: Sequence[Array], rows: Sequence[int]) -> None:
         self._sums = self._sums or [np.zeros(matrix.shape) for matrix in matrices]
@@ -122,6 +160,11 @@ class HessianRecorder:
             if np.isnan(array).any():
                 raise ValueError(f"input {name} has a NaN")
         return arrays
+
+
+def _as_shape(shape: Any) -> tuple[int, ...]:
+    """Relay gives a tensor."""
+    return tuple(map(int, shape.numpy() if isinstance(shape, host.TensorArray) else shape))
 
 
 def _rows(tap: Tap, shape: Iterable[int]) -> int:

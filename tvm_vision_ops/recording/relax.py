@@ -10,15 +10,15 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from ..arrays import interop
 from ..arrays.interop import Array
+from ..core import weights
 from ..inputs import Inputs
 from ..ir.host import Expr, Target
 from ..relax import models
 from ..relax.lowering import spec_of
 from ..relax.nodes import make_node
 from . import layers
-from .layers import Layer, Operand, PassedOver, Tap
+from .layers import Layer, Operand, PassedOver, Run, Tap
 
 _WEIGHTED = {f"relax.nn.conv{n}d{end}" for n in (1, 2, 3) for end in ("", "_transpose")}
 _WEIGHTED |= {"relax.matmul", "relax.einsum"}
@@ -34,8 +34,9 @@ class Model:
         self.variables = [variable for variable in main.params if variable not in self.params]
         self.inputs = Inputs({_name(v): spec_of(_name(v), v) for v in self.variables})
         self.bindings = [binding for block in main.body.blocks for binding in block.bindings]
-        # For each variable that is a constant: the names of the params that it comes from.
+        # For each variable that is a constant: the names of the weights that it comes from.
         self.sources = {variable: {_name(variable)} for variable in self.params}
+        self.names = weights.names(main)
         self.found: list[Layer | PassedOver] = []
         for binding in self.bindings:
             if (names := self._sources(binding.value)) is not None:
@@ -54,7 +55,10 @@ class Model:
         ]
         if any(variable not in self.sources for variable in variables):
             return None
-        return {name for variable in variables for name in self.sources[variable]}
+        operands = getattr(expr, "args", [expr])
+        constants = (each.value for each in operands if isinstance(each, tvm.ir.GenericConst))
+        names = {name for variable in variables for name in self.sources[variable]}
+        return names | weights.named(constants, self.names)
 
     def _pass_over(self, expr: Expr) -> None:
         def visit(node: Expr) -> None:
@@ -67,20 +71,40 @@ class Model:
         pairs = zip(call.args, (True, False), strict=True)
         return [Operand(x, spec_of("x", x), self._sources(x), is_left) for x, is_left in pairs]
 
-    def build(self, taps: Sequence[Tap], target: Target) -> Callable[[Sequence[Array]], list[Any]]:
+    def build(self, taps: Sequence[Tap], target: Target, *, is_masked: bool) -> Run:
         def outputs(builder: Any) -> Iterator[Expr]:
             for tap in taps:
                 x = builder.emit(relax.op.permute_dims(tap.x, tap.axes)) if tap.axes else tap.x
-                yield from map(builder.emit, (make_node(tap.call(x)), relax.op.shape_of(x)))
+                if is_masked and not tap.convolution:
+                    yield from (x, builder.emit(relax.op.shape_of(self._before_reshapes(x))))
+                else:
+                    yield from map(builder.emit, (make_node(tap.call(x)), relax.op.shape_of(x)))
 
-        return self._compile(self.variables, outputs, target)
+        return self._compile(self.variables, self.bindings, outputs, target)
+
+    def _before_reshapes(self, x: Expr) -> Expr:
+        for binding in reversed(self.bindings):
+            op = getattr(binding.value, "op", None)
+            if binding.var.same_as(x) and getattr(op, "name", "") == "relax.reshape":
+                x = binding.value.args[0]
+        return x
 
     def evaluate(self, weight: Expr) -> Array:
-        return np.array(self._compile([], lambda _: [weight], tvm.target.Target("llvm"))([])[0])
+        needed, bindings = set(relax.analysis.free_vars(weight)), list[Any]()
+        for binding in reversed(self.bindings):
+            if binding.var in needed:
+                bindings.insert(0, binding)
+                needed.update(relax.analysis.free_vars(binding.value))
+        run = self._compile([], bindings, lambda _: [weight], tvm.target.Target("llvm"))
+        return np.array(run([])[0].numpy())
 
     def _compile(
-        self, inputs: list[Any], outputs: Callable[[Any], Iterable[Expr]], target: Target
-    ) -> Callable[[Sequence[Array]], list[Any]]:
+        self,
+        inputs: list[Any],
+        bindings: list[Any],
+        outputs: Callable[[Any], Iterable[Expr]],
+        target: Target,
+    ) -> Run:
         """Of the model, only what the outputs need is kept."""
         builder = relax.BlockBuilder(self.module)
         with builder.function("recorded", inputs):
@@ -88,9 +112,8 @@ class Model:
                 builder.emit_normalized(
                     relax.VarBinding(variable, relax.const(array, array.dtype.name))
                 )
-            for binding in self.bindings:
-                if inputs or binding.var in self.sources:
-                    builder.emit_normalized(binding)
+            for binding in bindings:
+                builder.emit_normalized(binding)
             builder.emit_func_output(relax.Tuple(list(outputs(builder))))
         module = builder.get()
         del module["main"]
@@ -98,9 +121,7 @@ class Model:
         passes = relax.transform
         module = passes.ConvertToDataflow(1)(passes.DeadCodeElimination(["recorded"])(module))
         run = models.runner(models.build(module, target), target, "recorded")
-        return lambda arrays: [
-            interop.on_host(r) if isinstance(r, tvm.runtime.Tensor) else r for r in run(arrays)
-        ]
+        return lambda arrays: list(run(arrays))
 
 
 def _name(variable: Any) -> str:

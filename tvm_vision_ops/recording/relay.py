@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tvm
 from tvm import relay
 
 from ..arrays import interop
 from ..arrays.interop import Array
+from ..core import weights
 from ..inputs import Inputs
 from ..ir.host import Expr, Target
 from ..relay import models
 from ..relay.lowering import spec_of
 from ..relay.nodes import make_node
 from . import layers
-from .layers import Layer, Operand, PassedOver, Tap
+from .layers import Layer, Operand, PassedOver, Run, Tap
 
 _WEIGHTED = {f"nn.conv{n}d{end}" for n in (1, 2, 3) for end in ("", "_transpose")}
 _WEIGHTED |= {"nn.dense", "nn.matmul", "nn.batch_matmul", "einsum"}
@@ -38,6 +40,7 @@ class Model:
         self.variables = [variable for variable in main.params if variable not in self.params]
         self.inputs = Inputs({v.name_hint: spec_of(v.checked_type) for v in self.variables})
 
+        self.names = weights.names(main)
         always = _always_run(main.body)
         self.found: list[Layer | PassedOver] = [
             layers.describe(_kind(call), partial(self._operands, call), call.attrs)
@@ -49,11 +52,12 @@ class Model:
         ]
 
     def _sources(self, expr: Expr) -> set[str] | None:
-        """The names of the params that `expr` comes from, if it is a constant."""
+        """The names of the weights that `expr` comes from, if it is a constant."""
         variables = list(relay.analysis.free_vars(expr))
-        return (
-            {v.name_hint for v in variables} if all(v in self.params for v in variables) else None
-        )
+        if any(variable not in self.params for variable in variables):
+            return None
+        constants = (node.data for node in _nodes(expr) if isinstance(node, relay.Constant))
+        return {v.name_hint for v in variables} | weights.named(constants, self.names)
 
     def _operands(self, call: Any) -> list[Operand]:
         is_dense = _kind(call) in ("dense", "conv2d")
@@ -61,33 +65,43 @@ class Model:
         pairs = zip(call.args, (not flips[0], bool(flips[1])), strict=True)
         return [Operand(x, spec_of(x.checked_type), self._sources(x), last) for x, last in pairs]
 
-    def build(self, taps: Sequence[Tap], target: Target) -> Callable[[Sequence[Array]], list[Any]]:
+    def build(self, taps: Sequence[Tap], target: Target, *, is_masked: bool) -> Run:
         outputs: list[Expr] = []
         for tap in taps:
             x = relay.transpose(tap.x, tap.axes) if tap.axes else tap.x
-            outputs += make_node(tap.call(x)), relay.shape_of(x, "int64")
+            if is_masked and not tap.convolution:
+                outputs += x, relay.shape_of(_before_reshapes(x), "int64")
+            else:
+                outputs += make_node(tap.call(x)), relay.shape_of(x, "int64")
         return self._compile(self.variables, outputs, target)
 
     def evaluate(self, weight: Expr) -> Array:
-        weights: Array = self._compile([], [weight], tvm.target.Target("llvm"))([])[0]
-        return weights.copy()
+        return np.array(self._compile([], [weight], tvm.target.Target("llvm"))([])[0].numpy())
 
-    def _compile(
-        self, inputs: list[Any], outputs: list[Expr], target: Target
-    ) -> Callable[[Sequence[Array]], list[Any]]:
+    def _compile(self, inputs: list[Any], outputs: list[Expr], target: Target) -> Run:
         main = relay.Function(inputs, relay.bind(relay.Tuple(outputs), self.params))
         run = models.runner(models.build(models.with_main(self.module, main), target), target)
-        return lambda arrays: [interop.on_host(result) for result in run(arrays)]
+        return lambda arrays: list(run(arrays))
+
+
+def _before_reshapes(x: Expr) -> Expr:
+    while isinstance(x, relay.Call) and getattr(x.op, "name", "") in ("reshape", "dyn.reshape"):
+        x = x.args[0]
+    return x
 
 
 def _kind(call: Any) -> str:
     return str(call.op.name.removeprefix("nn."))
 
 
-def _weighted_calls(expr: Expr) -> list[Any]:
+def _nodes(expr: Expr) -> list[Any]:
     nodes: list[Any] = []
     relay.analysis.post_order_visit(expr, nodes.append)
-    calls = [n for n in nodes if isinstance(n, relay.Call) and isinstance(n.op, tvm.ir.Op)]
+    return nodes
+
+
+def _weighted_calls(expr: Expr) -> list[Any]:
+    calls = [n for n in _nodes(expr) if isinstance(n, relay.Call) and isinstance(n.op, tvm.ir.Op)]
     return [call for call in calls if call.op.name in _WEIGHTED]
 
 
