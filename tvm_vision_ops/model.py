@@ -23,6 +23,7 @@ from . import graph, plugin
 from .arrays import interop, machine
 from .arrays.slot import Slot
 from .core import cpus, description, files, pool, targets
+from .core.interrupts import interruptible
 from .errors import last_line
 from .hosts import report
 from .hosts.report import Report, Step
@@ -39,6 +40,7 @@ Shapes = Mapping[str, Sequence[int | str | None]]
 _steps: Any = importlib.import_module(f".hosts.{host.GRAPH_LEVEL}.steps", __package__)
 
 
+@interruptible()
 def compile(
     model: Any,
     *,

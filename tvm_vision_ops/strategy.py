@@ -14,12 +14,14 @@ from typing import Any, Protocol
 from . import ir
 from .ir import builder, wrapping
 from .ir.host import Buffer, Expr, Stmt, Target
-from .ir.memory import allocator, from_device_pool
+from .ir.memory import allocator, from_checked_pool, from_device_pool
 from .ops.operands import Scalar, Spec
 from .ops.operator import Operator
 
 # (operator, target, arguments, results), the last two as for `Operator.define`.
 type Schedule = Callable[[Any, Target, Sequence[Any], Sequence[ir.Memory]], None]
+
+LONG_EXTENT = "a dynamic extent must be under 2^31 on this TVM: make it static"
 
 _schedules: dict[tuple[type[Operator], str], Schedule] = {}
 
@@ -103,7 +105,9 @@ def kernel(
         if not is_cpu:
             allocator.set(device_scratch)
         if target.kind.name == "llvm":
+            allocator.set(from_checked_pool)
             builder.enclose(wrapping.for_llvm())
+        _refuse_truncated([*filter(is_buffer, args), *results])
         for condition, message in operator.check([spec_of(a) if is_buffer(a) else a for a in args]):
             ir.require(condition, message)
         inputs = [bind(*pair) for pair in zip(operator.operands, args, strict=True)]
@@ -114,3 +118,10 @@ def kernel(
             schedule(operator, target, inputs, outputs)
 
     return ir.record(body)
+
+
+def _refuse_truncated(buffers: Sequence[Buffer]) -> None:
+    """Relay cuts a dynamic extent down to int32."""
+    for extent in (ir.Value(extent) for buffer in buffers for extent in buffer.shape):
+        if extent.static is None and extent.dtype == "int32":
+            ir.require(ir.var(extent) >= 0, LONG_EXTENT)

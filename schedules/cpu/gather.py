@@ -94,7 +94,7 @@ class _Walk(NamedTuple):
         for span in spans(width, SPAN_LINES * per_line, exact=per_line):
             distance = LINES_AHEAD() // -(-span.most // per_line)
             for source, target in self._rows(distance, span.prefetch):
-                _move(span, source, target, 0)
+                self._move(span, source, target, 0)
 
     def _copy_long_rows(self, per_line: int) -> None:
         width, line = self.lookup.width, Span(ir.constant(per_line), per_line)
@@ -108,7 +108,7 @@ class _Walk(NamedTuple):
         distance = ir.let(ir.maximum(LINES_AHEAD() * per_line // width, ROWS_AHEAD_LEAST))
         for source, target in self._rows(distance, prefetch):
             for start in ir.loop(0, width, per_line):
-                _move(line, source, target, ir.let(ir.minimum(start, width - per_line)))
+                self._move(line, source, target, ir.let(ir.minimum(start, width - per_line)))
 
     def _rows(
         self, distance: Index, prefetch: Callable[[Memory], None]
@@ -124,7 +124,8 @@ class _Walk(NamedTuple):
             for source in lookup.sources(lookup.indices[place]):
                 yield source, lookup.out.row(place)
 
-
-def _move(span: Span, source: Memory | None, target: Memory, start: Index) -> None:
-    zeros = [ir.constant(0, target.dtype).broadcast(span.lanes)] * len(span.starts)
-    span.store(target.part(start), zeros if source is None else span.load(source.part(start)))
+    def _move(self, span: Span, source: Memory | None, target: Memory, start: Index) -> None:
+        vectors = [ir.constant(0, target.dtype).broadcast(span.lanes)] * len(span.starts)
+        if source is not None:
+            vectors = list(map(self.lookup.converted, span.load(source.part(start))))
+        span.store(target.part(start), vectors)

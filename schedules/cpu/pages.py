@@ -15,7 +15,8 @@ SIZE = mmap.PAGESIZE
 SAMPLES, ROWS_PER_SAMPLE = 16, 1024
 GAP_MOST = 4 * SIZE  # reading through it costs less than another request
 RUN_MOST = 32 * SIZE  # the system cuts a request off at its read-ahead limit
-_WILL_NEED = 3  # MADV_WILLNEED
+_WILL_NEED, _THIS_PROCESS = 3, 0  # MADV_WILLNEED, RUSAGE_SELF
+_USAGE_WORDS, _MAJOR_FAULTS = 18, 9  # the size of `struct rusage`, and the place of `ru_majflt`
 
 
 def _system(name: str, *args: Value | host.Expr) -> Value:
@@ -24,14 +25,24 @@ def _system(name: str, *args: Value | host.Expr) -> Value:
 
 
 def are_cold(lookup: Lookup) -> Value:
-    """Whether any of a few of the wanted rows is not in memory."""
+    """Whether reading any of a few of the wanted rows takes a major page fault.
+
+    `mincore` would call every page of a file resident, unless the user may write to that file.
+    """
     samples = ir.let(ir.minimum(lookup.count // ROWS_PER_SAMPLE + 1, SAMPLES))
-    state, is_cold = ir.local(8, "uint8"), ir.var(ir.FALSE)
-    for sample in ir.loop(samples):
+    usage, sample = ir.local(_USAGE_WORDS, "int64"), ir.var(0)
+
+    def major_faults() -> Value:
+        _system("getrusage", ir.constant(_THIS_PROCESS, "int32"), usage.address(0))
+        return ir.let(usage[_MAJOR_FAULTS])
+
+    before, is_cold = major_faults(), ir.var(ir.FALSE)
+    with ir.while_((sample < samples) & ir.is_false(is_cold)):
         row = lookup.resolve(lookup.indices[(2 * sample + 1) * lookup.count // (2 * samples)])
-        page, state[0] = llvm.address(lookup.row(ir.maximum(row, 0))) // SIZE * SIZE, 1
-        _system("mincore", ir.let(page), ir.constant(1), state.address(0))
-        is_cold.set(is_cold | (state[0] & 1 == 0))
+        with ir.when(row >= 0):  # stored where the call might read it, so that the load is kept
+            ir.at(usage.address(0), [1], lookup.table.dtype, "sample")[0] = lookup.row(row)[0]
+        is_cold.set(major_faults() > before)
+        sample += 1
     return ir.let(is_cold)
 
 

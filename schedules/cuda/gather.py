@@ -83,7 +83,8 @@ class _Unit(NamedTuple):
 def _copy(lookup: Lookup, order: Callable[[Value], Value]) -> None:
     table, out = lookup.table, lookup.out
     per_word = ir.bits_of(WORD) // ir.bits_of(table.dtype)
-    is_whole = (lookup.width % per_word == 0) & (table.dtype == out.dtype)
+    is_copy = (table.dtype, table.is_boolean) == (out.dtype, out.is_boolean)
+    is_whole = (lookup.width % per_word == 0) & is_copy
     for size in ir.cases([(is_whole, per_word), (ir.TRUE, 1)]):
         per_row = ir.let(lookup.width // size)
         with launch(ir.ceil_div(lookup.count * per_row, tile_size()), THREADS()) as block:
@@ -92,10 +93,10 @@ def _copy(lookup: Lookup, order: Callable[[Value], Value]) -> None:
             )
             units = [_unit(lookup, order, number, per_row, size) for number in numbers]
             with ir.when(((address_bits(table) | address_bits(out)) % 8 == 0) & (size > 1)):
-                _move(units, lambda array: ir.at(array.address(0), [1], WORD, "word"))
+                _move(lookup, units, lambda array: ir.at(array.address(0), [1], WORD, "word"))
             with ir.otherwise():
                 for i in ir.loop(size):
-                    _move(units, partial(Memory.part, start=i))
+                    _move(lookup, units, partial(Memory.part, start=i))
 
 
 def _unit(
@@ -110,7 +111,7 @@ def _unit(
     )
 
 
-def _move(units: Sequence[_Unit], view: Callable[[Memory], Memory]) -> None:
+def _move(lookup: Lookup, units: Sequence[_Unit], view: Callable[[Memory], Memory]) -> None:
     """All loads, and then all stores."""
     sources = [view(unit.source) for unit in units]
     values = [ir.var(0, source.dtype) for source in sources]
@@ -119,4 +120,4 @@ def _move(units: Sequence[_Unit], view: Callable[[Memory], Memory]) -> None:
             value.set(source[0])
     for unit, value in zip(units, values, strict=True):
         with ir.when(unit.is_written):
-            view(unit.target)[0] = value
+            view(unit.target)[0] = lookup.converted(value)

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import inputs
 import numpy as np
 import pytest
@@ -17,6 +19,8 @@ from reference import assert_same
 from tvm import relay
 
 import tvm_vision_ops as tvo
+from tvm_vision_ops import graph
+from tvm_vision_ops.relay.lowering import generic
 
 f32 = np.float32
 
@@ -107,3 +111,28 @@ def test_only_an_area_resize_leaves_its_neighbours(level, rng):
         kernels = relay.build(module, "llvm").get_graph_json()
     np.testing.assert_allclose(resized, -reference.resize_area(x, (4, 5)), atol=1e-6)
     assert ("fused_abs_image_resize2d" in kernels) == (level > 0)
+
+
+@pytest.mark.parametrize("name", ["cumsum", "nn.softmax", "image.resize2d"])
+@pytest.mark.parametrize("priority", [20, 100])
+def test_a_users_strategy_wins_by_its_priority(name, priority):
+    calls = {
+        "cumsum": lambda x: relay.cumsum(x, 3),
+        "nn.softmax": relay.nn.softmax,
+        "image.resize2d": lambda x: relay.image.resize2d(x, (2, 2), method="area"),
+    }
+
+    def choose(attrs, tensors, result, target):
+        def compute(*_):
+            return [tvm.te.compute(result.shape, lambda *_: tvm.tir.const(-7, "float32"))]
+
+        strategy = relay.op.OpStrategy()
+        strategy.add_implementation(
+            compute, lambda _, outs, __: tvm.te.create_schedule(outs[0].op), plevel=priority
+        )
+        return strategy
+
+    with ExitStack() as undo:
+        graph.override(undo, name, "FTVMStrategy", lambda _: generic(choose, "a user's"))
+        run = build_enabled(calls[name], [((1, 1, 4, 4), "float32")], "llvm")
+    assert (run(np.ones((1, 1, 4, 4), f32))[0] == -7).all() == (priority == 100)

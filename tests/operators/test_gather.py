@@ -119,3 +119,10 @@ def test_tvms_own_take_keeps_its_mode(mode, rng):
     indices = rng.integers(*((0, rows) if mode == "fast" else (-2 * rows, 2 * rows)), (2, 200))
     expected = take(table, indices, mode.replace("fast", "raise"))
     assert_same(STATIC_ENABLED.take(table, indices, axis=0, mode=mode), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_any_byte_but_zero_is_true(dtype):
+    table = np.uint8([[255, 0, 2, 1] * 2] * 3)
+    result = ARRAYS.gather(table.view(bool), np.int64([2, 0]), out_dtype=dtype)
+    assert_same(result, (table[:2] > 0).astype(dtype))

@@ -84,3 +84,9 @@ def test_large_layers(rng):
 def test_a_long_sum_does_not_drift():
     x = np.full((20_000_000, 2), 0.1, "float32")
     assert_hessian(ARRAYS.hessian(x), reference.hessian(x[:1]), 1e-5)
+
+
+def test_no_sum_overflows_if_the_result_fits(rng):
+    x = activations(rng, 1, 32, 32, 16) * np.float32(4e18)
+    assert_hessian(ARRAYS.hessian(x), reference.hessian(x))
+    assert_hessian(ARRAYS.conv2d_hessian(x, **SAME_NHWC), reference.conv2d_hessian(x, **SAME))

@@ -1,3 +1,4 @@
+import devices
 import inputs
 import numpy as np
 import pytest
@@ -116,3 +117,23 @@ def test_a_scalar():
 def test_tvms_operator_keeps_its_dtype_rule(enabled, name, options, rng):
     x = rng.integers(256, size=(30, 40), dtype="uint8") | 1
     assert_same(getattr(enabled, name)(x, **options), getattr(STOCK, name)(x, **options))
+
+
+def test_any_byte_but_zero_is_true():
+    flags = np.uint8([255, 0, 2] * 3000).view(bool)
+    for shape, axis in ((-1,), 0), ((-1, 3), 1), ((-1, 3), 0):
+        x = flags.reshape(shape)
+        assert_same(ARRAYS.cumsum(x, axis), np.cumsum(x.view("uint8") > 0, axis))
+
+
+@pytest.mark.skipif(devices.current.name != "cpu", reason="a GPU's groups may overflow")
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_sum_overflows_only_where_the_running_one_does(reverse):
+    for count in (4, 1 << 17):
+        x = np.zeros((count, 2))
+        x[[0, -1], 0] = -1e308
+        x[count * 2 // 5 :][:2, 0] = 1e308
+        for given in (x, x[:, 0].copy()):
+            wanted = expected("cumsum", given, 0, reverse=reverse)
+            assert np.isfinite(wanted).all()
+            assert_same(ARRAYS.cumsum(given, 0, reverse=reverse), wanted)

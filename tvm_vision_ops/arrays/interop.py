@@ -19,6 +19,25 @@ def is_torch(array: Any) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
+def is_dynamo_tracing() -> bool:
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def is_traced(array: Any) -> bool:
+    """Whether `array` is one of the stand-ins without data on which torch traces a program."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(array) is torch.Tensor or not isinstance(array, torch.Tensor):
+        return False
+    return bool(torch._subclasses.fake_tensor.is_fake(array))
+
+
+def traced() -> Any:
+    """The module for those, which imports torch."""
+    from . import tracing
+
+    return tracing
+
+
 def as_numpy(name: str, array: Any) -> Array:
     """A NumPy view of `array`, or a new array for a list."""
     if isinstance(array, np.ndarray) and hasattr(array, "mask") and array.mask.any():

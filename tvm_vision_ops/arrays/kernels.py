@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import ir, knobs, records, strategy
 from ..core import cache, pool
+from ..core.interrupts import interruptible
 from ..ir import host
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
@@ -64,7 +65,8 @@ def compiled(
         operator.check(specs())
         _families[key] = Workload.of(operator, specs(), target).family
     config = records.find(_families[key], extents_of(operator, specs()))
-    variant = key, tuple(config.items())
+    operator = operator.for_any_size()
+    variant = (operator, kind), tuple(config.items())
     if variant not in _compiled:
         with _compiling, knobs.applied(config):
             if variant not in _compiled:  # another thread may have compiled it in the meantime
@@ -74,6 +76,7 @@ def compiled(
     return _compiled[variant]
 
 
+@interruptible()
 def _compile(operator: Operator, specs: Sequence[Any], build: Build, key: object) -> Kernel:
     results, trimmed = operator.results(specs), operator.trimmed()
     function = build(trimmed or operator, _signature(operator, specs, results, key))

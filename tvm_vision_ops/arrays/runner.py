@@ -13,6 +13,7 @@ from numpy import ndarray
 
 from ..core import pool
 from ..ir import host
+from ..ir.memory import NO_ROOM
 from ..ops.operands import Spec, Tensor
 from ..ops.operator import Operator
 from ..workload import observers
@@ -56,7 +57,9 @@ def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
             function(*arrays)
         else:
             pool.run_brief(function, *arrays)
-    except Exception:
+    except Exception as error:
+        if NO_ROOM in str(error):  # one of the pool's threads cannot pass on an error's type
+            raise MemoryError(NO_ROOM) from None
         operator.check(_specs(args))  # says it better, if the arguments are to blame
         raise
 
@@ -118,6 +121,8 @@ def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
     if autograd.is_tracked(given):
         return autograd.call(run, operator, given, out)
+    if any(map(interop.is_traced, given)):
+        return interop.traced().run(operator, given, out)
     if (device := cuda.device_of(given[0])) >= 0:
         return cuda.run(given[0], device, operator, given, out)
     args = list(given)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from . import interop
 from .runner import run
 
 
@@ -41,6 +42,9 @@ def sparse_dot(
     shape: Any = None,
     out: Any = None,
 ) -> Any:
+    if interop.is_dynamo_tracing():
+        options = {"transpose_a": transpose_a, "transpose_b": transpose_b, "shape": shape}
+        return interop.traced().whole("sparse_dot", a, b, out=out, **options)
     if unpacked := _unpack("a", a):
         a, shape, flips = unpacked
         transpose_a = bool(transpose_a) != flips

@@ -70,6 +70,6 @@ def typed_errors() -> Iterator[None]:
     try:
         yield
     except tvm.TVMError as error:
-        if found := re.search(r"(ValueError|IndexError): (.*)", str(error)):
+        if found := re.search(r"(ValueError|IndexError|MemoryError): (.*)", str(error)):
             raise getattr(builtins, found[1])(found[2]) from None
         raise

@@ -11,9 +11,10 @@ from typing import Literal
 
 from . import builder, host
 from .host import Buffer, Expr, Stmt, tir
-from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
+from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div, minimum
 
 CACHE_LINE = 64
+CHECKED_BYTES_LEAST, NO_ROOM = 8 << 20, "a kernel's scratch does not fit in memory"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Memory:
     shape: tuple[Value, ...]
     offset: Index = 0
     stride: Literal[1] | Value = 1  # between neighbours along the last axis
+    is_boolean: bool = False  # then it is seen as bytes, of which any but zero is true
 
     @property
     def size(self) -> Value:
@@ -69,6 +71,10 @@ class Memory:
         """A vector of `lanes` neighbours, from `index` on."""
         return Value(tir.BufferLoad(self.buffer, [self._span(index, lanes)]))
 
+    def as_numbers(self, elements: Value) -> Value:
+        """`elements` from this array, with 1 for each true boolean."""
+        return minimum(elements, 1) if self.is_boolean else elements
+
     def fill(self, number: float) -> None:
         flat = self.flatten()
         for i in builder.loop(flat.size):
@@ -101,9 +107,10 @@ def at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
 
 
 def argument(buffer: Buffer, name: str) -> Memory:
-    """A kernel's view of one of its tensors. Booleans are seen as the bytes that hold them."""
+    """A kernel's view of one of its tensors."""
     dtype = str(buffer.dtype).replace("bool", "uint8")
-    return at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
+    view = at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
+    return replace(view, is_boolean=str(buffer.dtype) == "bool")
 
 
 def local(size: int, dtype: str) -> Memory:
@@ -122,6 +129,16 @@ def from_cpu_pool(size: Value) -> Expr:
 
     builder.enclose(then_free)
     return arena.address(0)
+
+
+def from_checked_pool(size: Value) -> Expr:
+    """TVM's pool aborts the process if it gets no memory, so a large request is tried out first."""
+    with builder.when(size >= CHECKED_BYTES_LEAST):
+        block, alignment = local(1, INDEX), as_value(CACHE_LINE).expr
+        status = tir.call_extern("int32", "posix_memalign", block.address(0), alignment, size.expr)
+        builder.require(builder.let(Value(status)) == 0, NO_ROOM, MemoryError)
+        builder.emit(tir.Evaluate(tir.call_extern("int32", "free", block[0].expr)))
+    return from_cpu_pool(size)
 
 
 def from_device_pool(size: Value) -> Expr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 from .. import ir
@@ -11,7 +11,7 @@ from ..ir import Memory, Value
 from .geometry import lowest_key, make_box, widen, working_type
 from .greedy import Classes, Engine, Problem, Quota, Suppression, Tasks
 from .operands import FLOATS, Limit, Shape, Tensor, Threshold, fraction, integer, limit_or_none
-from .operator import MAX_BOXES, Call, Requirement
+from .operator import MAX_BOXES, Call, Operator, Requirement
 
 PADDING = 0
 
@@ -50,6 +50,9 @@ class Detector(Suppression):
     def pairs(self, engine: Engine, args: Sequence[Any]) -> Callable[[Value], Pairs]:
         raise NotImplementedError
 
+    def for_any_size(self) -> Operator:
+        return self.shared(*astuple(replace(self, max_total=0)))
+
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         yield from super().requirements(args)
         _, boxes, classes = self.sizes(args)
@@ -80,6 +83,7 @@ class Detector(Suppression):
         per_class, iou_threshold, score_threshold = args[-3:]
         out_boxes, out_scores, out_classes, counts = results
         (batch, size, classes), pairs_of = self.sizes(args), self.pairs(engine, args)
+        max_total = out_scores.shape[1]
 
         def pose(image: Value) -> Problem:
             pairs, each = pairs_of(image), ir.let(ir.clamp(per_class, 0, size))
@@ -89,14 +93,14 @@ class Detector(Suppression):
                 coordinates=pairs.box,
                 box_dtype=args[0].dtype,
                 iou_threshold=ir.let(iou_threshold.astype(working_type(args[0].dtype))),
-                limit=ir.let(ir.minimum(each * classes, self.max_total)),
+                limit=ir.let(ir.minimum(each * classes, max_total)),
                 centered=pairs.is_centered,
                 classes=Classes(pairs.label, "int32"),
                 quota=Quota(classes, each, is_interleaved=not pairs.is_by_class),
                 eligible=None if background is None else lambda i: pairs.label(i) >= background,
             )
 
-        room = ir.minimum(size * classes, self.max_total)
+        room = ir.minimum(size * classes, max_total)
         for image, kept in engine.select(Tasks(batch, size * classes, room, pose)):
             for _ in engine.once():
                 counts[image] = kept.total

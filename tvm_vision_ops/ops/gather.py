@@ -49,7 +49,7 @@ class Gather(Operator):
         for i in ir.loop(lookup.count):
             for source in lookup.sources(lookup.indices[i]):
                 for j in ir.loop(lookup.width):
-                    lookup.out[i, j] = 0 if source is None else source[j]
+                    lookup.out[i, j] = 0 if source is None else lookup.converted(source[j])
 
     @property
     def reads_result(self) -> bool:
@@ -116,6 +116,10 @@ class Lookup:
         if self.mode == "skip":
             return ir.let(ir.maximum(index, -1))
         return ir.let(index + (self.rows & index >> 63))
+
+    def converted(self, elements: Value) -> Value:
+        """Elements of the table, as the result takes them."""
+        return elements if self.out.is_boolean else self.table.as_numbers(elements)
 
     def row(self, row: Index) -> Memory:
         return replace(self.table, offset=ir.let(self.pitch * row))

@@ -79,13 +79,16 @@ class Hessian(Operator):
 
     def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
         patches = Patches(self, args[0], results[0])
+        gain = ir.let(patches.gain().astype("float64"))
         for group in ir.loop(patches.groups):
             for i in ir.loop(patches.width):
                 for j in ir.loop(i + 1):
                     total = ir.var(0, "float64")
                     for row in ir.loop(patches.rows):
                         a, b = (patches.read(row, patches.column(group, n)) for n in (i, j))
-                        total += a.astype("float64") * b.astype("float64")
+                        total += ir.let(a.astype("float64") * gain) * ir.let(
+                            b.astype("float64") * gain
+                        )
                     patches.out[group, i, j] = patches.out[group, j, i] = total * patches.scale()
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
@@ -150,9 +153,17 @@ class Patches:
         self.x = x.reshape(geometry.images, *image)
         self.out = out.reshape(self.groups, self.width, self.width)
 
+    def gain(self) -> Value:
+        """A power of two by which X is multiplied first, so that no sum exceeds the result."""
+        rows = ir.let(ir.maximum(self.rows, 1).astype("float32"))
+        exponent = (ir.let(rows.view("uint32")) >> 23) - 127  # the logarithm, rounded down
+        bits = ir.let(127 - (exponent + 1 >> 1) << 23)
+        return ir.let(ir.let(bits.view("float32")).astype(self.out.dtype))
+
     def scale(self) -> Value:
-        """With no rows, the result is zero."""
-        return ir.let(2 / ir.let(ir.maximum(self.rows, 1).astype("float64")))
+        """From those sums to the result. With no rows, that is zero."""
+        gain = ir.let(self.gain().astype("float64"))
+        return ir.let(2 / ir.let(ir.maximum(self.rows, 1).astype("float64")) / ir.let(gain * gain))
 
     def column(self, group: Value, index: Value) -> Column:
         taps, across = self.geometry.taps, self.geometry.across.taps

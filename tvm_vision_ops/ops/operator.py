@@ -65,6 +65,10 @@ class Operator:
         """
         return None
 
+    def for_any_size(self) -> Operator:
+        """One instance for all that differ only in extents that the kernel reads off a result."""
+        return self
+
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         """What must hold of the shapes, each with the error for when it does not."""
         first_seen: dict[str, tuple[str, ir.Index]] = {}

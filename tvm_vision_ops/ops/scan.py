@@ -62,7 +62,7 @@ class Scan(Operator):
                 for step in ir.loop(length):
                     j = length - 1 - step if self.reverse else step
                     before = ir.let(running)
-                    running.set(self.combine(before, term(x[i, j, k], out.dtype)))
+                    running.set(self.combine(before, term(x[i, j, k], x, out)))
                     out[i, j, k] = before if self.exclusive else running
 
 
@@ -91,9 +91,14 @@ def accumulator_type(dtype: str) -> str:
     return "float64" if dtype in FLOATS else f"uint{ir.bits_of(dtype)}"
 
 
-def term(element: ir.Value, dtype: str) -> ir.Value:
-    """An input as it enters a scan with results of `dtype`."""
-    return element.astype(dtype).astype(accumulator_type(dtype))
+def term(element: ir.Value, x: ir.Memory, out: ir.Memory) -> ir.Value:
+    """An element of `x` as it enters the scan."""
+    return x.as_numbers(element).astype(out.dtype).astype(accumulator_type(out.dtype))
+
+
+def sums_may_overflow(x: ir.Memory, out: ir.Memory) -> bool:
+    """In -1e308 + (1e308 + 1e308), a group overflows where the running sum does not."""
+    return x.dtype == out.dtype == "float64"
 
 
 def _call(scan: type[Scan], x: Any, axis: Any, dtype: Any, exclusive: bool, reverse: bool) -> Call:

@@ -13,8 +13,10 @@ from .. import ir, te
 from ..ir.host import Target
 from ..ops.operands import Spec
 from ..ops.operator import Call
+from ..strategy import LONG_EXTENT
 from ..workload import caches
 from . import templates
+from .priorities import PRIORITY
 
 # (attributes, input tensors) -> the call that they stand for
 Translate = Callable[[Any, Sequence[Any]], Call]
@@ -32,8 +34,8 @@ def known(extent: Any) -> int | None:
     return int(extent) if isinstance(extent, tvm.tir.IntImm) else None
 
 
-def make_strategy(translate: Translate, name: str, target: Target) -> Any:
-    """A strategy with a single implementation, so that no stock tuning record can outbid it."""
+def make_strategy(translate: Translate, name: str, target: Target, strategy: Any = None) -> Any:
+    """By default with a single implementation, so that no stock tuning record can outbid it."""
 
     def compute(attrs: Any, inputs: Sequence[Any], out_type: Any) -> Any:
         return te.lower(*translate(attrs, inputs), target, templates.tuned_config)
@@ -42,8 +44,8 @@ def make_strategy(translate: Translate, name: str, target: Target) -> Any:
         with target:
             return topi.generic.schedule_extern(outs)
 
-    strategy = relay.op.OpStrategy()
-    strategy.add_implementation(compute, schedule, name=f"tvo.{name}")
+    strategy = relay.op.OpStrategy() if strategy is None else strategy
+    strategy.add_implementation(compute, schedule, name=f"tvo.{name}", plevel=PRIORITY)
     return strategy
 
 
@@ -55,7 +57,19 @@ def infer_shapes(translate: Translate, attrs: Any, input_shapes: Sequence[Any], 
         return Spec(tuple(ir.Value(shape[axis]) for axis in range(rank)), shape.dtype)
 
     operator, args = translate(attrs, [spec(shape) for shape in input_shapes])
-    return [te.listing(shape) for shape in operator.shapes(args)]
+    return [_checked(te.listing(shape)) for shape in operator.shapes(args)]
+
+
+def _checked(shape: Any) -> Any:
+    """A kernel notices an extent that is cut down to a negative int32, but not one that wraps."""
+
+    def copy(given: Any, result: Any) -> None:
+        source, target = ir.argument(given, "shape"), ir.argument(result, "checked")
+        for axis in ir.loop(source.size):
+            ir.require(source[axis] < 2**32, LONG_EXTENT)
+        target.assign(source)
+
+    return tvm.te.extern(shape.shape, [shape], lambda a, b: ir.record(lambda: copy(a[0], b[0])))
 
 
 def generic(function: Callable[..., Any], name: str) -> Any:

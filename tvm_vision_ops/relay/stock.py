@@ -23,6 +23,7 @@ from ..ops.all_class_nms import AllClassNms
 from ..ops.combined_nms import RegularNms
 from ..ops.operands import SignatureError, Spec
 from ..ops.operator import Call
+from . import priorities
 from .lowering import Translate, generic, infer_shapes, make_strategy, spec_of
 from .nodes import make_node
 
@@ -99,7 +100,9 @@ def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> 
 
 def _rewriting(name: str, stock: Any) -> Any:
     def legalize(attrs: Any, inputs: Sequence[Any], types: Sequence[Any]) -> Any:
-        if call := _taken_over(name, attrs, types[: len(inputs)], tvm.target.Target.current()):
+        given, target = types[: len(inputs)], tvm.target.Target.current()
+        call = _taken_over(name, attrs, given, target)
+        if call and not (target and priorities.is_outranked(name, attrs, given, types[-1], target)):
             tensors = iter(inputs)
             return make_node(
                 (call[0], tuple(next(tensors) if type(a) is Spec else a for a in call[1]))
@@ -112,7 +115,8 @@ def _rewriting(name: str, stock: Any) -> Any:
 def _routing(name: str, stock: Any) -> Any:
     def choose(attrs: Any, inputs: Sequence[Any], out_type: Any, target: Target) -> Any:
         if call := _taken_over(name, attrs, inputs, target):
-            return make_strategy(_TRANSLATIONS[name], call[0].name, target)
+            theirs = priorities.outranking(stock, attrs, inputs, out_type, target)
+            return make_strategy(_TRANSLATIONS[name], call[0].name, target, theirs)
         return stock(attrs, inputs, out_type, target)
 
     return generic(choose, f"tvo.stock.{name}_strategy")

@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 from .. import knobs, strategy
 from ..arrays import machine
 from ..core import cpus, pool
+from ..core.interrupts import interruptible
 from ..hosts import report
 from ..ir import host
 from ..knobs import Config
@@ -27,6 +28,7 @@ from .contest import Contest, Result
 TRIALS = 32
 
 
+@interruptible()
 def tune(
     mod: Any,
     target: Any = None,

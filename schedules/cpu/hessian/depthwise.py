@@ -39,7 +39,7 @@ def multiply(simd: Simd, patches: Patches, images: Memory) -> None:
         simd.fill(sums, 0)
         for row in ir.loop(0, rows, SLAB()):
             count = ir.let(ir.minimum(rows - row, SLAB()))
-            pack(simd, images, grid, columns, panels, row, count)
+            pack(simd, images, patches.gain(), grid, columns, panels, row, count)
             for tap in ir.loop(taps):
                 for other in ir.loop(tap, taps, TOGETHER):
                     _accumulate(sums.row(tap).part(other), panels, tap, other, count)

@@ -32,7 +32,14 @@ class Taps(NamedTuple):
 
 
 def pack(
-    simd: Simd, images: Memory, grid: Grid, taps: Taps, panels: Memory, first: Value, count: Value
+    simd: Simd,
+    images: Memory,
+    gain: Value,
+    grid: Grid,
+    taps: Taps,
+    panels: Memory,
+    first: Value,
+    count: Value,
 ) -> None:
     lanes = panels.shape[2].static or 0
     (line,) = ir.scratch(((panels.shape[0] + 1) * lanes, panels.dtype))
@@ -52,15 +59,17 @@ def pack(
                 for start in llvm.rolled(0, taps.channels, lanes):
                     columns[start] = ir.constant(0, line.dtype).broadcast(lanes)
         for panel in llvm.rolled(panels.shape[0]):
-            panels[panel, row, 0] = line.load(panel * lanes, lanes)
+            panels[panel, row, 0] = line.load(panel * lanes, lanes) * gain
 
 
-def pack_matrix(simd: Simd, x: Memory, panels: Memory, first: Value, count: Value) -> None:
+def pack_matrix(
+    simd: Simd, x: Memory, gain: Value, panels: Memory, first: Value, count: Value
+) -> None:
     """For an X that is there already."""
     lanes = panels.shape[2].static or 0
     for row in llvm.rolled(count):
         for start, vector in _vectors(simd, x.row(first + row), x.shape[1], lanes):
-            panels[start // lanes, row, 0] = vector
+            panels[start // lanes, row, 0] = vector.astype(panels.dtype) * gain
 
 
 def _vectors(simd: Simd, row: Memory, size: Value, lanes: int) -> Iterator[tuple[Value, Value]]:

@@ -78,7 +78,9 @@ def multiply(simd: Simd, patches: Patches, images: Memory) -> None:
                 i, j = ir.let(region // wide), ir.let(region % wide)
                 sizes[i, j] = rows = (own := grid(i, j)).rows(images)
                 with ir.when(rows > 0):
-                    gram.compute(sums.row(i, j), rows, partial(pack, simd, images, own, taps))
+                    gram.compute(
+                        sums.row(i, j), rows, partial(pack, simd, images, patches.gain(), own, taps)
+                    )
             write_half(
                 patches, group, top, gram.height, partial(_add_up, simd, patches, sums, sizes, top)
             )

@@ -26,10 +26,12 @@ def multiply(simd: Simd, patches: Patches, images: Memory) -> None:
     )
     for group in ir.loop(patches.groups):
         if is_matrix:
-            gram.compute(sums, rows, partial(pack_matrix, simd, images.reshape(rows, width)))
+            gram.compute(
+                sums, rows, partial(pack_matrix, simd, images.reshape(rows, width), patches.gain())
+            )
         else:
             grid, taps = layer_taps(geometry, group * depth, depth, depth)
-            gram.compute(sums, rows, partial(pack, simd, images, grid, taps))
+            gram.compute(sums, rows, partial(pack, simd, images, patches.gain(), grid, taps))
 
         def products(channel: Value, tap: Value, other: Value) -> Memory:
             return sums.row(tap * depth + channel).part(other * depth)

@@ -50,7 +50,6 @@ def _resize(simd: Simd, job: Resizing, dtype: str) -> None:
     for first, count in threads.ranges(Rows.count(job), team):
         rows, (strip,) = Rows(simd, job), ir.scratch((plan.strip_size + vertical.SPARE, dtype))
         for line in ir.loop(first, first + count):
-            for plane, row, result in rows.of(line):
-                window = job.rows.window(row, real_type(dtype))
+            for plane, window, result in rows.of(line, real_type(dtype)):
                 vertical.sum_rows(simd, job.x.row(plane), window, strip, plan.bias)
                 plan.sum_columns(strip, window, plane, result)

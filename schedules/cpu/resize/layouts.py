@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ops.resize_area import Resizing
+from tvm_vision_ops.ops.windows import Window
 
 from ..simd import Simd, deinterleave
 
@@ -22,6 +23,7 @@ class Rows:
         pitch = ir.let((self.width + simd.lanes) * self.depth)
         (room,) = ir.scratch((self.planes * pitch, job.out.dtype))
         self.room = room.reshape(self.planes, pitch)
+        self.held = [ir.var(-1) for _ in range(4)]  # which plane and window the room holds
 
     @staticmethod
     def _planes_per_line(job: Resizing) -> Value:
@@ -32,12 +34,21 @@ class Rows:
         """Of lines."""
         return ir.let(job.resized_shape[0] // cls._planes_per_line(job) * job.resized_shape[1])
 
-    def of(self, line: Value) -> Iterator[tuple[Value, Value, Memory]]:
-        """A loop over a line's (plane, row, where to put it). The line is then written out."""
+    def of(self, line: Value, dtype: str) -> Iterator[tuple[Value, Window, Memory]]:
+        """A loop over a line's (plane, window, where to put it). The line is then written out.
+
+        Where an image grows taller, neighbouring lines have one window, and are summed once.
+        """
         job, height = self.job, self.job.resized_shape[1]
         first, row = ir.let(line // height * self.planes), ir.let(line % height)
-        for plane in ir.loop(self.planes):
-            yield first + plane, row, self.room.row(plane)
+        window, is_new = job.rows.window(row, dtype), ir.FALSE
+        for held, now in zip(
+            self.held, (first, window.first, window.head, window.total), strict=True
+        ):
+            is_new = ir.let(is_new | (held != now.astype(ir.INDEX)))
+            held.set(now)
+        for plane in ir.loop(ir.select(is_new, self.planes, 0)):
+            yield first + plane, window, self.room.row(plane)
         out = job.out.part(job.place(first, row, 0, 0))
         if job.is_planar == job.to_planar:
             self.simd.copy(out, self.room.row(0).part(0, self.width * self.depth))

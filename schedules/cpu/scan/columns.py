@@ -5,10 +5,12 @@ Threads take strips of columns. Where there are too few, the columns are cut int
 
 from __future__ import annotations
 
+import sys
+
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.scan import Scan, accumulator_type, term
+from tvm_vision_ops.ops.scan import Scan, accumulator_type, sums_may_overflow, term
 
 from .. import threads
 from ..simd import Simd
@@ -61,7 +63,7 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
                 for step in ir.loop(top, ir.minimum(top + tile_rows, bottom)):
                     row, before = length - 1 - step if scan.reverse else step, ir.let(value)
                     elements = simd.load(source.row(row), left + column, count)
-                    value.set(scan.combine(before, term(elements, out.dtype)))
+                    value.set(scan.combine(before, term(elements, x, out)))
                     if writes:
                         result = before if scan.exclusive else value
                         simd.store(target.row(row), left + column, count, result)
@@ -73,15 +75,29 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
     with ir.when(segments > 1):
         for task in ir.loop(tasks, parallel=True):
             run(task, writes=False)
-        _scan_totals(scan, carries)
+        _scan_totals(scan, carries, x, out, segment_rows)
     for task in threads.split(tasks, team):
         run(task, writes=True)
 
 
-def _scan_totals(scan: Scan, totals: Memory) -> None:
+def _scan_totals(scan: Scan, totals: Memory, x: Memory, out: Memory, segment_rows: Value) -> None:
+    """A carry that may have overflowed only by regrouping is redone term by term."""
     planes, segments, columns = totals.shape
     for plane in ir.loop(planes):
-        for segment in ir.loop(1, segments):
-            earlier, own = totals.row(plane, segment - 1), totals.row(plane, segment)
+        for segment in ir.loop(segments - 1):
             for column in ir.loop(columns):
-                own[column] = scan.combine(earlier[column], own[column])
+                before = ir.var(scan.identity, totals.dtype)
+                with ir.when(segment > 0):
+                    before.set(totals[plane, segment - 1, column])
+                carry = ir.var(scan.combine(before, totals[plane, segment, column]))
+                if sums_may_overflow(x, out):
+                    with ir.when(_is_finite(before) & ir.is_false(_is_finite(carry))):
+                        carry.set(before)
+                        for step in ir.loop(segment * segment_rows, (segment + 1) * segment_rows):
+                            row = x.shape[1] - 1 - step if scan.reverse else step
+                            carry.set(scan.combine(carry, x[plane, row, column]))
+                totals[plane, segment, column] = carry
+
+
+def _is_finite(number: Value) -> Value:
+    return ir.absolute(number) <= sys.float_info.max

@@ -44,5 +44,5 @@ def _scan_plane(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
         for step in ir.loop(length) if length.static else llvm.rolled(length):
             row, before = length - 1 - step if scan.reverse else step, ir.let(running)
             elements = simd.load(x.row(row), column, count, lanes)
-            running.set(scan.combine(before, term(elements, out.dtype)))
+            running.set(scan.combine(before, term(elements, x, out)))
             simd.store(out.row(row), column, count, before if scan.exclusive else running)

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value, Variable
 from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.scan import Scan, accumulator_type, term
+from tvm_vision_ops.ops.scan import Scan, accumulator_type, sums_may_overflow, term
 
 from .. import threads
 from ..simd import Simd, prefix, reduce, shift_up
 
 BLOCK = Knob("cpu.scan.block", 2048, 64, 512, 8192)
-# Products within this factor of one are far from float64's limits.
+# Numbers within this factor of one are far from float64's limits.
 SAFE_MAGNITUDE = 1e300
 
 
@@ -70,7 +70,7 @@ def scan_rows(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
 
 
 class _Summary(NamedTuple):
-    """A block's total. Any product of its terms has a magnitude from `shrink` to `stretch`."""
+    """A block's total. Any group of its terms has a magnitude from `shrink` to `stretch`."""
 
     total: Value
     shrink: Value
@@ -90,7 +90,8 @@ class _Line:
         self.dtype = accumulator_type(self.out.dtype)
         self.lanes = self.simd.lanes // (2 if ir.bits_of(self.dtype) == 64 else 1)
         self.identity = ir.constant(self.scan.identity, self.dtype).broadcast(self.lanes)
-        self.may_overflow = not self.scan.regroups_safely(self.out.dtype)
+        self.bounds_products = not self.scan.regroups_safely(self.out.dtype)
+        self.bounds_sums = not self.bounds_products and sums_may_overflow(self.x, self.out)
 
     def sweep(self, block: Value, carry: Value | None) -> _Summary:
         """Summarises a block and, given the carry into it, writes its results."""
@@ -100,7 +101,9 @@ class _Line:
         for position, count in self.simd.chunks(*self._bounds(block), self.lanes):
             terms = self._load(position, count)
             total.set(combine(total, terms))
-            if self.may_overflow:
+            if self.bounds_sums:
+                stretch += ir.absolute(terms)
+            if self.bounds_products:
                 shrink.set(shrink * ir.minimum(ir.absolute(terms), 1))
                 stretch.set(stretch * ir.maximum(ir.absolute(terms), 1))
             if running is not None:
@@ -117,14 +120,16 @@ class _Line:
         with ir.otherwise():
             for position in ir.loop(*self._bounds(block)):
                 index, before = self._index(position, 1), ir.let(carry)
-                carry.set(self.scan.combine(before, term(self.x[index], self.out.dtype)))
+                carry.set(self.scan.combine(before, term(self.x[index], self.x, self.out)))
                 if writes:
                     self.out[index] = before if self.scan.exclusive else carry
 
     def _in_range(self, carry: Value, summary: _Summary) -> Value:
-        if not self.may_overflow:
+        if not (self.bounds_sums or self.bounds_products):
             return ir.TRUE
         size = ir.let(ir.absolute(carry))
+        if self.bounds_sums:  # after a NaN, any grouping gives NaN
+            return (summary.stretch + size < SAFE_MAGNITUDE) | ir.is_false(size >= 0)
         no_overflow = summary.stretch * ir.maximum(size, 1) < SAFE_MAGNITUDE
         no_underflow = summary.shrink * ir.minimum(size, 1) > 1 / SAFE_MAGNITUDE
         return no_overflow & (no_underflow | (size == 0))
@@ -141,7 +146,7 @@ class _Line:
     def _load(self, position: Value, count: Index) -> Value:
         elements = self.simd.load(self.x, self._index(position, count), count, self.lanes)
         present = self.simd.first(count, self.lanes)
-        terms = ir.let(ir.select(present, term(elements, self.out.dtype), self.identity))
+        terms = ir.let(ir.select(present, term(elements, self.x, self.out), self.identity))
         return ir.let(self._in_scan_order(terms))
 
     def _store(self, position: Value, count: Index, results: Value) -> None:

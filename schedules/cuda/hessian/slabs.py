@@ -44,7 +44,7 @@ class Slabs:
         row, quad = block.thread // per_row, block.thread % per_row
         if patches.is_planar:  # so that a warp's loads are side by side
             row, quad = block.thread % SLAB(), block.thread // SLAB()
-        self.row, first = ir.let(row), ir.let(quad * QUAD)
+        self.row, first, self.gain = ir.let(row), ir.let(quad * QUAD), patches.gain()
         self.starts = [first + n for n in range(0, 2 * side, per_row * QUAD)]
         self.quads = [[ir.var(0, patches.x.dtype) for _ in range(QUAD)] for _ in self.starts]
         self.has_quads = ir.FALSE
@@ -87,7 +87,8 @@ class Slabs:
     def publish(self) -> None:
         """Moves what was fetched to shared memory."""
         for start, quad in zip(self.starts, self.quads, strict=True):
-            vectors.store(self.shared.row(self.row).part(start), quad)
+            scaled = [element.astype(self.gain.dtype) * self.gain for element in quad]
+            vectors.store(self.shared.row(self.row).part(start), scaled)
 
 
 def _inside(sweep: Sweep, corner: Value) -> Callable[[Memory, Value], Value]:

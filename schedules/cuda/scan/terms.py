@@ -27,7 +27,7 @@ class Terms:
         return max("uint32", accumulator_type(self.out.dtype), key=ir.bits_of)
 
     def term(self, element: Value) -> Value:
-        return term(element, self.out.dtype).astype(self.dtype)
+        return term(element, self.x, self.out).astype(self.dtype)
 
     def from_step(self, step: Value, column: Index) -> tuple[Memory, Memory]:
         """One column of `x` and of `out`, from a step on. Steps run through all outer indices.

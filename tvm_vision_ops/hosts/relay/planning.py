@@ -20,6 +20,7 @@ from ...ops.layers.base import DTYPE
 from ...ops.operands import Shape
 from ...relay.lowering import known, spec_of
 from ...relay.nodes import make_node
+from ...relay.priorities import is_outranked
 from ..kernels import Kernels
 from ..reader import Reader, Reading, has_layers_for, nodes_of
 from . import shapes, tuned
@@ -106,12 +107,14 @@ class _Reader(Reader):
                     self.readings[expr] = node
 
     def _translate(self, name: str, call: Any) -> Reading:
-        types = (arg.checked_type for arg in call.args)
+        types = [arg.checked_type for arg in call.args]
         if (
             self.tuned
             and tuple(tuple(map(known, getattr(t, "shape", ()))) for t in types) in self.tuned
         ):
             raise UnplannableError("TVM's own tuning records serve it")
+        if is_outranked(name, call.attrs, types, call.checked_type, self.kernels.target):
+            raise UnplannableError("a strategy of higher priority serves it")
         first, *rest = call.args
         if name in _WITH_FORMULAS:
             others = [shapes.formulas(rest[0], lambda x: self.tensor(x).shape), *rest[1:]]

@@ -24,17 +24,24 @@ _DTYPES = {n: onnx.helper.tensor_dtype_to_np_dtype(n) for n in onnx.helper.get_a
 
 
 def convert(model: onnx.ModelProto) -> Any:
+    # The importer would take an extent of zero for a dynamic one.
+    shapes = {value.name: _shape(value) for value in model.graph.input}
     with mock.patch.object(stock, "GraphProto", _Importer), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Field 'shape' of 'type'")  # the outputs' are cleared
         # Not `mock.patch.dict`, which would also unload whatever is imported in the meantime.
         former = sys.modules.get("onnx.mapping")
         sys.modules["onnx.mapping"] = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE=_DTYPES)  # type: ignore[assignment]
         try:
-            module, _ = stock.from_onnx(model, freeze_params=True)
+            module, _ = stock.from_onnx(model, shapes, freeze_params=True)
         finally:
             del sys.modules["onnx.mapping"]
             sys.modules.update({"onnx.mapping": former} if former else {})
     return module
+
+
+def _shape(value: onnx.ValueInfoProto) -> list[Any]:
+    extents = value.type.tensor_type.shape.dim
+    return [n.dim_value if n.HasField("dim_value") else relay.Any() for n in extents]
 
 
 class _Importer(stock.GraphProto):
