@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -12,6 +13,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -88,10 +90,32 @@ def compile(
         "unaligned": notes.unaligned,
         "are_results_new": notes.are_results_new,
     }
-    restore = models.pristine(library)
-    return Model(
-        library, facts, lambda to: description.export(restore(), json.dumps(facts), target, to)
-    )
+    exporter = _Exporter(library, json.dumps(facts), target)
+    return Model(library, facts, exporter.export, exporter.before_running)
+
+
+@dataclass
+class _Exporter:
+    """Running a library changes it, so a copy is set aside just before that.
+
+    Copying and saving both take several times the weights in memory. The compiler's garbage, which
+    holds the unpacked weights, is collected first.
+    """
+
+    library: Any
+    facts: str
+    target: host.Target
+    restore: Callable[[], Any] | None = None
+
+    def before_running(self) -> None:
+        if self.restore is None:
+            gc.collect()
+            self.restore = graph.models().pristine(self.library)
+
+    def export(self, path: str) -> None:
+        gc.collect()
+        library = self.library if self.restore is None else self.restore()
+        description.export(library, self.facts, self.target, path)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -116,9 +140,14 @@ class Model:
     """A function of arrays, from `compile` or `load`. Calls from several threads take turns."""
 
     def __init__(
-        self, library: Any, facts: Mapping[str, Any], export: Callable[[str], object]
+        self,
+        library: Any,
+        facts: Mapping[str, Any],
+        export: Callable[[str], object],
+        before_running: Callable[[], None] = lambda: None,
     ) -> None:
-        self._library, self._export, self._lock = library, export, threading.Lock()
+        self._library, self._lock = library, threading.Lock()
+        self._export, self._before_running = export, before_running
         self._device = tvm.device(facts["device"], 0)
         self._steps = [Step(*step) for step in facts["steps"]]
         self.inputs = Inputs(
@@ -142,6 +171,7 @@ class Model:
         """The seconds for each step of `report()`. Steps that share a kernel get its mean."""
         with self._lock:
             tensors = self._tensors(arrays, named)
+            self._before_running()
             runs = pool.run(_steps.profile, self._library, self._device, tensors, PROFILED_RUNS)
         kernels = [step.kernel for step in self._steps]
         return [statistics.median(run[k] for run in runs) / kernels.count(k) for k in kernels]
@@ -155,6 +185,7 @@ class Model:
     @cached_property
     def _function(self) -> Callable[..., Any]:
         """LLVM generates a module's code when a function is first fetched, so threads fetch."""
+        self._before_running()
         kernels = {step.kernel for step in self._steps}
         with ThreadPoolExecutor(cpus.cores()) as threads:
             for module in self._library._collect_from_import_tree(lambda _: True):

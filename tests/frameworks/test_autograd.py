@@ -6,7 +6,8 @@ import torch
 import tvm_vision_ops as tvo
 
 MATRIX = torch.tensor([[1.0, 0, 2], [0, 0, 0], [0, 3, 4], [5, 0, 0]]).double().to_sparse_csr()
-TRIPLE = MATRIX.values(), MATRIX.col_indices(), MATRIX.crow_indices()
+# Copies, since Dynamo fails on a view of a sparse tensor.
+TRIPLE = MATRIX.values().clone(), MATRIX.col_indices().clone(), MATRIX.crow_indices().clone()
 ROWS = torch.tensor([[3, 0], [-1, 3]])
 CALLS = {
     "cumsum": ((3, 4), lambda x: tvo.cumsum(x, 1, exclusive=True)),

@@ -39,6 +39,7 @@ def run(options: argparse.Namespace) -> None:
         module = models.load(options.model, options)
         with _Listing().watching() as listing:
             compiled = model.compile(module, target=target)
+        del module  # its weights, before saving takes the most memory
         used = [workload for workload in listing.workloads if workload.target == target_key(target)]
         notes = [" (tuned)" * (records.config_for(w) != records.default_config(w)) for w in used]
     compiled.save(output)

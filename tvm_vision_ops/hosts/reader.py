@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import knobs, records, strategy
+from ..arrays import interop
 from ..core.extents import same
 from ..ir.host import Expr, Target
 from ..knobs import Config
@@ -26,6 +27,11 @@ type Reading = Node | list[Node]  # of a tensor, or of a tuple
 
 def nodes_of(reading: Reading) -> list[Node]:
     return reading if isinstance(reading, list) else [reading]
+
+
+def elements_of(tensor: Any) -> Any:
+    """Of one of TVM's tensors. Weights are not copied."""
+    return interop.on_host(tensor) if str(tensor.dtype) == DTYPE else tensor.numpy()
 
 
 def has_layers_for(target: Target) -> bool:
@@ -116,6 +122,8 @@ class Reader:
                 self._written[tensor] = self.write(
                     tensor, [self._written[x] for x in operands(tensor)]
                 )
+                if isinstance(tensor, Node) and tensor.array is not None:
+                    tensor.args = (self.array_of(self._written[tensor]),)  # frees the plan's copy
         return self._written[result]
 
     def kernel(self, step: Step) -> str:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import gc
 import importlib
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +28,7 @@ from . import errors
 
 FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
+LARGE_ELEMENTS_LEAST = 1 << 22  # of weights whose copies are worth a garbage collection
 _FLOATS = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 _importing = threading.Lock()  # ONNX Script's rules and TVM's importers keep global state
 
@@ -39,17 +42,31 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     """
     model = _read(model)
     _reshape_inputs(model.graph, shapes or {})
-    limits: dict[str, Any] = dict.fromkeys(
-        ("input_size_limit", "output_size_limit"), FOLDED_ELEMENTS_MOST
-    )
     matrices = (t for t in model.graph.initializer if len(t.dims) > 1 and t.data_type in _FLOATS)
     names = weights.entries((t.name, onnx.numpy_helper.to_array(t)) for t in matrices)
+    is_large = sum(math.prod(t.dims) for t in model.graph.initializer) >= LARGE_ELEMENTS_LEAST
+    convert = importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert
     with _importing:
-        model = onnxscript.optimizer.optimize(model, **limits)
-        module = importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert(model)
+        for stage in (_optimized, convert):
+            model = stage(model)
+            if is_large:
+                gc.collect()  # each stage leaves its input's weights in a reference cycle
     if names:
-        module["main"] = module["main"].with_attr(weights.ATTRIBUTE, names)
-    return module
+        model["main"] = model["main"].with_attr(weights.ATTRIBUTE, names)
+    return model
+
+
+def _optimized(model: onnx.ModelProto) -> Any:
+    """ONNX Script's rules keep the last graph that they saw, so its weights are taken out after."""
+    editable = onnxscript.ir.from_proto(model)
+    given = list(editable.graph.initializers.values())
+    onnxscript.optimizer.optimize(
+        editable, input_size_limit=FOLDED_ELEMENTS_MOST, output_size_limit=FOLDED_ELEMENTS_MOST
+    )
+    optimized = onnxscript.ir.to_proto(editable)
+    for weight in (*given, *editable.graph.initializers.values()):
+        weight.const_value = None
+    return optimized
 
 
 def weight_files(path: str) -> set[Path]:

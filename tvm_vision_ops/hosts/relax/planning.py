@@ -23,7 +23,7 @@ from ...relax import database
 from ...relax.lowering import has_shape
 from ...workload import Workload
 from ..kernels import Kernels
-from ..reader import Reader, Reading, has_layers_for, nodes_of
+from ..reader import Reader, Reading, elements_of, has_layers_for, nodes_of
 from .blocks import confined, hidden_shape, hide
 from .calls import TRANSLATIONS, bounding
 
@@ -203,7 +203,7 @@ class _Reader(Reader):
             and (x := self.array_of(value.args[0])) is not None
         ):
             return np.isnan(x) if name == "relax.isnan" else x.astype(str(value.ty.dtype))
-        return value.value.numpy() if isinstance(value, tvm.ir.GenericConst) else None
+        return elements_of(value.value) if isinstance(value, tvm.ir.GenericConst) else None
 
     def config_for(self, workload: Workload) -> Config:
         config = database.tuned_config(workload)

@@ -22,7 +22,7 @@ from ...relay.lowering import known, spec_of
 from ...relay.nodes import make_node
 from ...relay.priorities import is_outranked
 from ..kernels import Kernels
-from ..reader import Reader, Reading, has_layers_for, nodes_of
+from ..reader import Reader, Reading, elements_of, has_layers_for, nodes_of
 from . import shapes, tuned
 from .calls import TRANSLATIONS
 
@@ -137,7 +137,7 @@ class _Reader(Reader):
     def array_of(self, expr: Expr) -> Any:
         if _name(expr) == "cast" and (array := self.array_of(expr.args[0])) is not None:
             return array.astype(expr.checked_type.dtype)
-        return expr.data.numpy() if isinstance(expr, relay.Constant) else None
+        return elements_of(expr.data) if isinstance(expr, relay.Constant) else None
 
     def rewritten(self, is_main: bool) -> Any:
         if not (planned := self.planned()):
