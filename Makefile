@@ -57,7 +57,7 @@ gpu-bench:
 gpu-sanitize:
 	$(PYTHON) -m tests.gpu.sanitize
 
-bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready
+bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/ready
 	$(RELAX)/python -m benchmarks $(OPTIONS)
 	$(if $(OPTIONS),,$(MAKE) bench-networks)
 	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.chart)
@@ -108,4 +108,10 @@ tuned: .venv/relax/ready
 	$(PYTHON) -m venv $(@D)
 	$(PEERS)/pip install --quiet --requirement requirements/peers.txt
 	$(PEERS)/pip install --quiet --no-deps openvino ultralytics ultralytics-thop
+	touch $@
+
+# Apart from the other peers, since its last wheel is for Python 3.13.
+.venv/powerboxes/ready:
+	PYENV_VERSION=3.13 python3.13 -m venv $(@D)
+	$(@D)/bin/pip install --quiet powerboxes scipy
 	touch $@

@@ -163,6 +163,8 @@ class Simd:
         end += llvm.popcount(bits)
 
     def _store_packed(self, array: Memory, start: Value, vector: Value, bits: Value) -> None:
+        if ir.bits_of(vector.dtype) < 32:  # only wider lanes can be compressed everywhere
+            vector = ir.let(vector.astype("float32" if "float" in vector.dtype else "int32"))
         if self.lanes == 8:
             array[start] = llvm.compress_by_table(vector, bits)
         elif ir.bits_of(vector.dtype) == 32:

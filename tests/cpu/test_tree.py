@@ -43,3 +43,12 @@ def test_classes_in_float64_on_narrow_vectors(rng):
         ids = rng.integers(classes, size=4000) << 32
         expected = reference.batched_nms(boxes.astype("float32"), scores, ids, 0.25)
         assert_same(api.batched_nms(boxes, scores, ids, 0.25), expected)
+
+
+@pytest.mark.parametrize(("dtype", "cpu"), [("uint8", AVX2), ("float16", AVX2), ("int16", None)])
+def test_narrow_class_ids(dtype, cpu, rng):
+    api = Interface("tree", tvo.te, build_te, cpu)
+    boxes, scores = inputs.clustered(rng, 3000).astype("float32"), rng.random(3000, "float32")
+    ids = rng.choice([0, 1.5, 130, 255], 3000).astype(dtype)
+    expected = reference.batched_nms(boxes, scores, ids, 0.3)
+    assert_same(api.batched_nms(boxes, scores, ids, 0.3), expected)
