@@ -66,6 +66,7 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/re
 	$(RELAX)/python -m benchmarks.scaling
 	$(RELAX)/python -m benchmarks.compiling
 	$(RELAY)/python -m benchmarks.compiling
+	$(RELAX)/python -m benchmarks.recording
 	$(RELAX)/python -m benchmarks.tuning
 
 bench-networks: .venv/relax/ready .venv/relay/ready .venv/peers/ready
