@@ -36,10 +36,11 @@ def test_regular_nms_equals_stock(enabled, columns, rng):
         )
 
 
-def test_a_new_node_also_reads_threshold_zero_as_no_nms(rng):
+def test_a_new_node_reads_threshold_zero_as_the_array_function_does(rng):
     args = inputs.rows(rng, 1, 20)
     options = {"iou_threshold": 0.0, "return_indices": False}
-    assert_same(STATIC_GRAPH.non_max_suppression(*args, **options), args[0])
+    expected = tvo.non_max_suppression(*args, **options)
+    assert_same(STATIC_GRAPH.non_max_suppression(*args, **options), expected)
 
 
 def test_prints_parses_and_survives_json():

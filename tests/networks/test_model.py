@@ -93,7 +93,8 @@ def test_a_saved_model_gives_the_same_bits_on_any_number_of_threads(net, model, 
     model.save(path := tmp_path / "model")
     np.savez(tmp_path / "inputs.npz", **net.inputs)
     code = """if 1:
-        import hashlib, os, sys, numpy, tvm, tvm_vision_ops as tvo
+        import hashlib, os, sys, warnings, numpy, tvm, tvm_vision_ops as tvo
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python's, of fork
         before = os.sched_getaffinity(0), dict(os.environ)
         model, inputs = tvo.load(sys.argv[1]), dict(numpy.load(sys.argv[2]))
         digest = lambda: hashlib.sha256(b"".join(map(bytes, model(**inputs)))).hexdigest()
