@@ -137,6 +137,16 @@ def test_on_shapes_that_depend_on_the_data(name, rng):
     assert_like_onnxruntime(model, batches)
 
 
+def test_products_broadcast_their_batches(rng):
+    model = parse(
+        "(float[2,1,3,4] a, float[5,4,2] b, float[2,4] c) => (float[] y, float[] z, float[] w)",
+        """y = MatMul(a, b) z = MatMul(y, c)
+        k = Constant<value=float[2,3]{1, 2, 3, 4, 5, 6}>() w = MatMul(b, k)""",
+    )
+    shapes = (2, 1, 3, 4), (5, 4, 2), (2, 4)
+    assert_like_onnxruntime(model, [[rng.random(shape, "float32") for shape in shapes]])
+
+
 @pytest.mark.parametrize("anchors", [4000, 4001])
 def test_large_parts_of_a_head(anchors, rng):
     """The parts are views where they can be. The tensor that they look into must outlive them."""

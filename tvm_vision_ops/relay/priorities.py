@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import tvm
-from tvm.relay.backend import te_compiler
 
 from ..ir.host import Target
 
@@ -32,9 +31,13 @@ def outranking(choose: Any, attrs: Any, inputs: Sequence[Any], result: Any, targ
 def is_outranked(name: str, attrs: Any, types: Sequence[Any], result: Any, target: Target) -> bool:
     """Whether a call on these types has such an implementation."""
     tensors = (tensor for each in types for tensor in getattr(each, "fields", [each]))
-    inputs = [tvm.te.placeholder(te_compiler.get_shape(t.shape), t.dtype) for t in tensors]
+    inputs = [tvm.te.placeholder(list(map(_extent, t.shape)), t.dtype) for t in tensors]
     choose = tvm.ir.Op.get(name).get_attr("FTVMStrategy")
     return bool(choose) and outranking(choose, attrs, inputs, result, target) is not None
+
+
+def _extent(n: Any) -> Any:
+    return int(n) if isinstance(n, tvm.tir.IntImm) else tvm.te.size_var("n")
 
 
 def _nothing(record: logging.LogRecord) -> bool:

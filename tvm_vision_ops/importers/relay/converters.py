@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from tvm import relay
 from tvm.relay.frontend.common import fold_constant, infer_shape, infer_type, shape_of
 
@@ -155,12 +156,34 @@ def _split(inputs: Any, attributes: Any) -> Any:
     return relay.split(inputs[0], [step * n for n in range(1, count)], axis)
 
 
+def _matmul(inputs: Any, attributes: Any) -> Expr:
+    """Relay's own builds a kernel for each step of its shape arithmetic, and for each weight."""
+    shapes = list(map(infer_shape, inputs))
+    if not all(len(s) >= 2 and all(isinstance(n, int) and n for n in s) for s in shapes):
+        return None
+    (a, b), batch = inputs, np.broadcast_shapes(*(shape[:-2] for shape in shapes))
+
+    def stacked(x: Expr, shape: tuple[int, ...]) -> Expr:
+        whole = x if shape[:-2] == batch else relay.broadcast_to(x, [*batch, *shape[-2:]])
+        return relay.reshape(whole, [-1, *shape[-2:]])
+
+    if len(shapes[1]) == 2:
+        is_weight = isinstance(b, relay.Constant)
+        b = relay.const(b.data.numpy().T.copy(), b.data.dtype) if is_weight else relay.transpose(b)
+        product = relay.nn.dense(relay.reshape(a, [-1, shapes[0][-1]]) if batch else a, b)
+    else:
+        a, b = map(stacked, inputs, shapes)
+        product = relay.nn.batch_matmul(a, relay.transpose(b, [0, 2, 1]))
+    return relay.reshape(product, [*batch, shapes[0][-2], shapes[1][-1]]) if batch else product
+
+
 CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "Clip": _clip,
     "Constant": _constant,
     "CumSum": _cumsum,
     "Expand": _expand,
     "GatherND": _gather_nd,
+    "MatMul": _matmul,
     "NonMaxSuppression": lambda x, a: kept(shared.non_max_suppression(list(x), a, _number)),
     "Pad": _pad,
     "Shape": _shape,

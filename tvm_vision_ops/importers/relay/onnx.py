@@ -26,7 +26,11 @@ _DTYPES = {n: onnx.helper.tensor_dtype_to_np_dtype(n) for n in onnx.helper.get_a
 def convert(model: onnx.ModelProto) -> Any:
     # The importer would take an extent of zero for a dynamic one.
     shapes = {value.name: _shape(value) for value in model.graph.input}
-    with mock.patch.object(stock, "GraphProto", _Importer), warnings.catch_warnings():
+    with (
+        mock.patch.object(stock, "GraphProto", _Importer),
+        mock.patch.object(tvm.autotvm.GLOBAL_SCOPE, "silent", True),  # or folding asks for tuning
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Field 'shape' of 'type'")  # the outputs' are cleared
         # Not `mock.patch.dict`, which would also unload whatever is imported in the meantime.
         former = sys.modules.get("onnx.mapping")
