@@ -46,7 +46,7 @@ def as_numpy(name: str, array: Any) -> Array:
         if is_torch(array):
             view: Array = (array.detach() if array.requires_grad else array).numpy()
             return view
-        if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        if isinstance(array, (np.ndarray, np.generic)) or not hasattr(array, "__dlpack__"):
             return np.asarray(array)
         view = np.from_dlpack(array)
         # TVM 0.19's DLPack is too old to say that an array is writable.
@@ -99,7 +99,7 @@ def like(model: Any, array: Array) -> Any:
         return sys.modules["torch"].from_numpy(array)
     if isinstance(model, host.TensorArray):
         return host.tensor_array(array)  # a copy: TVM's other kernels count on its alignment
-    if isinstance(model, np.ndarray) or not hasattr(model, "__dlpack__"):
+    if isinstance(model, (np.ndarray, np.generic)) or not hasattr(model, "__dlpack__"):
         return array
     return from_dlpack_like(model, array)
 
