@@ -20,6 +20,7 @@ FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=devices.FOLDERS, default="cpu")
+    parser.addoption("--thorough", action="store_true", help="with the tests that are marked so")
     parser.addoption("--frameworks", action="store_true", help="run tests/frameworks instead")
 
 
@@ -38,7 +39,9 @@ def pytest_ignore_collect(collection_path, config):
     return is_foreign or (collection_path.match("test_*.py") and folder not in wanted) or None
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     if devices.current.name == "emulator":
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 

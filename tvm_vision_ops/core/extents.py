@@ -10,6 +10,8 @@ import tvm
 from .. import ir
 from ..ir import Index, Value, host
 
+NAMED_MOST = 1 << 42  # an importer names a signed number from the data by adding 2^40 to it
+
 
 def folded(extent: Index) -> Index:
     """`extent` as a Python integer, if it is a constant."""
@@ -25,7 +27,7 @@ def simplified(extent: Index) -> Index:
     def bound(name: host.Expr) -> host.Expr:
         if name not in names:
             names.add(name)
-            analyzer.bind(name, tvm.ir.Range(*(ir.constant(n).expr for n in (0, 1 << 40))))
+            analyzer.bind(name, tvm.ir.Range(*(ir.constant(n).expr for n in (0, NAMED_MOST))))
         return name
 
     host.rewrite(host.tir.Evaluate(extent.expr), [host.tir.Var], bound)

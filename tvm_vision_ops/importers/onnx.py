@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxscript.optimizer
 from google.protobuf.message import DecodeError
 
 from .. import ops
@@ -25,8 +24,8 @@ from ..core.interrupts import interruptible
 from ..ir import host
 from ..ops.operator import Call
 from . import errors
+from .simplifying import simplified
 
-FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
 LARGE_ELEMENTS_LEAST = 1 << 22  # of weights whose copies are worth a garbage collection
 _FLOATS = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
@@ -47,26 +46,13 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     is_large = sum(math.prod(t.dims) for t in model.graph.initializer) >= LARGE_ELEMENTS_LEAST
     convert = importlib.import_module(f".{host.GRAPH_LEVEL}.onnx", __package__).convert
     with _importing:
-        for stage in (_optimized, convert):
+        for stage in (simplified, convert):
             model = stage(model)
             if is_large:
                 gc.collect()  # each stage leaves its input's weights in a reference cycle
     if names:
         model["main"] = model["main"].with_attr(weights.ATTRIBUTE, names)
     return model
-
-
-def _optimized(model: onnx.ModelProto) -> Any:
-    """ONNX Script's rules keep the last graph that they saw, so its weights are taken out after."""
-    editable = onnxscript.ir.from_proto(model)
-    given = list(editable.graph.initializers.values())
-    onnxscript.optimizer.optimize(
-        editable, input_size_limit=FOLDED_ELEMENTS_MOST, output_size_limit=FOLDED_ELEMENTS_MOST
-    )
-    optimized = onnxscript.ir.to_proto(editable)
-    for weight in (*given, *editable.graph.initializers.values()):
-        weight.const_value = None
-    return optimized
 
 
 def weight_files(path: str) -> set[Path]:

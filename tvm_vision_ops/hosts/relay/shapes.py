@@ -36,7 +36,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "multiply": lambda _, a, b: np.multiply(a[None], b[None])[0, ...],
     "cast": lambda _, x: x,
     "concatenate": lambda attrs, *parts: np.concatenate(parts, int(attrs.axis)),
-    "expand_dims": lambda attrs, x: np.expand_dims(x, integers([attrs.axis] * attrs.num_newaxis)),
+    "expand_dims": lambda attrs, x: np.expand_dims(x, (int(attrs.axis),) * attrs.num_newaxis),
     "strided_slice": _slice,
     "take": _take,
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -161,6 +161,8 @@ def _constant(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
 
 def _settle_size(graph: Dynamic, inputs: Any, attributes: Any) -> None:
     """Relax wants a constant, though it ignores the batch, which is all that is usually unknown."""
+    if inputs[3] is not None:
+        inputs[2] = None  # opset 11 has empty scales there
     if inputs[3] is not None and not is_constant(inputs[3]):
         sides = graph.integers(inputs[3])[2:]
         if not all(isinstance(side, int) for side in sides):
@@ -186,6 +188,8 @@ CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "Expand": lambda graph, inputs, _: graph.expand(inputs[0], graph.integers(inputs[1])),
     "Flatten": _flatten,
     "Gather": lambda graph, inputs, given: graph.take(inputs[0], inputs[1], given.get("axis", 0)),
+    "Max": lambda graph, inputs, _: reduce(relax.op.maximum, inputs),
+    "Min": lambda graph, inputs, _: reduce(relax.op.minimum, inputs),
     "NonMaxSuppression": _nms,
     "NonZero": lambda graph, inputs, _: graph.nonzero(inputs[0]),
     "Pad": _pad,

@@ -1,0 +1,66 @@
+"""Elementwise nodes that a host gets wrong at the edges, or lacks."""
+
+from __future__ import annotations
+
+import math
+
+from .tensors import Call, Rule, Tensor
+
+
+def _is_infinite(call: Call) -> list[Tensor]:
+    x, given = call[0], call.attributes
+    above = x.equals(math.inf if given.get("detect_positive", 1) else math.nan)
+    return [above | x.equals(-math.inf if given.get("detect_negative", 1) else math.nan)]
+
+
+def _shift(call: Call) -> list[Tensor]:
+    """A shift that is negative, or as wide as the type, leaves only the sign."""
+    x, amount, widest = call[0], call[1], call[0].dtype.itemsize * 8 - 1
+    is_too_far = (amount < 0) | (amount > widest)
+    shifted = call.again(x, amount.where(is_too_far, widest))
+    keeps_sign = x.dtype.kind == "i" and call.attributes["direction"] == "RIGHT"
+    return [shifted if keeps_sign else shifted.where(is_too_far, 0)]
+
+
+def _modulo(call: Call) -> list[Tensor] | None:
+    """Without `fmod`, the remainder has the divisor's sign."""
+    a, b = call[0], call[1]
+    if call.attributes.get("fmod") or a.dtype.kind != "f":
+        return None
+    rest = a.apply("Mod", b, fmod=1)
+    is_opposite = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
+    return [rest.where(is_opposite, rest + b)]
+
+
+def _power(call: Call) -> list[Tensor] | None:
+    base, exponent = call[0], call[1]
+    if base.dtype == exponent.dtype and base.dtype.kind == "f":
+        return None
+    common = base.dtype if base.dtype.kind == "f" else "float64"
+    return [base.astype(common).apply("Pow", exponent.astype(common)).astype(base.dtype)]
+
+
+def _log1p(call: Call) -> list[Tensor]:
+    """Kahan's correction for the rounding in 1 + x."""
+    x = call[0].astype("float64")
+    rounded = x + 1
+    corrected = rounded.apply("Log") * (x / (rounded - 1))
+    return [corrected.where(rounded.equals(1) | x.equals(math.inf), x).astype(call[0].dtype)]
+
+
+def _expm1(call: Call) -> list[Tensor]:
+    """Likewise, for the rounding in exp(x)."""
+    x = call[0].astype("float64")
+    power = x.apply("Exp")
+    corrected = ((power - 1) * (x / power.apply("Log"))).where(power.equals(1), x)
+    return [corrected.where(x.apply("Abs") > 1, power - 1).astype(call[0].dtype)]
+
+
+RULES: dict[str, Rule] = {
+    "BitShift": _shift,
+    "Expm1": _expm1,
+    "IsInf": _is_infinite,
+    "Log1p": _log1p,
+    "Mod": _modulo,
+    "Pow": _power,
+}

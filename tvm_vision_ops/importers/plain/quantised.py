@@ -1,0 +1,89 @@
+"""Quantised nodes, with exact sums, and ties rounded to even before the zero point is added."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...ir import host
+from .tensors import Call, Rule, Tensor
+
+
+def _quantised(steps: Tensor, zero: Tensor | None, dtype: Any) -> Tensor:
+    limits, whole = np.iinfo(dtype), steps.rounded()
+    shifted = whole if zero is None else whole + zero.astype(whole.dtype)
+    return shifted.clip(limits.min, limits.max).astype(dtype)
+
+
+def _along(vector: Tensor, axis: int) -> Tensor:
+    """So that it broadcasts along an axis that is counted from the end."""
+    return vector.reshape([-1] + [1] * (-1 - axis)) if vector.rank == 1 else vector
+
+
+def _spread(call: Call, place: int) -> Tensor | None:
+    """A scale or a zero point, for the whole tensor, for each slice, or for each block."""
+    given, axis = call.optional(place), call.attributes.get("axis", 1)
+    if given is None or given.shape in ((), (1,)):
+        return given and given.reshape([1]).take(0)
+    if size := call.attributes.get("block_size"):
+        return given.take(call[0].extent(axis).arange() / size, axis)
+    return _along(given, axis % call[0].rank - call[0].rank)
+
+
+def _quantise(call: Call) -> list[Tensor] | None:
+    wanted, scale = call.node.outputs[0].dtype, _spread(call, 1)
+    if wanted is None or wanted.numpy().kind not in "iu" or scale is None:
+        return None
+    steps = call[0].astype("float32") / scale.astype("float32")
+    return [_quantised(steps, _spread(call, 2), wanted.numpy())]
+
+
+def _dequantise(call: Call) -> list[Tensor] | None:
+    if not call.attributes.get("block_size") or (scale := _spread(call, 1)) is None:
+        return None
+    x, zero = call[0].astype(scale.dtype), _spread(call, 2)
+    return [(x if zero is None else x - zero.astype(scale.dtype)) * scale]
+
+
+def _quantise_dynamically(call: Call) -> list[Tensor]:
+    low = call[0].apply("ReduceMin", keepdims=0).minimum(0)
+    span = call[0].apply("ReduceMax", keepdims=0).maximum(0) - low
+    scale = (span / 255).where(span.equals(0), 1)
+    zero = _quantised(0 - low / scale, None, "uint8")
+    return [_quantised(call[0] / scale, zero, "uint8"), scale, zero]
+
+
+def _integer_product(kind: str, call: Call) -> list[Tensor] | None:
+    """Relax has none. In float64 the sums are exact."""
+    if host.HAS_RELAY and all(zero.shape in ((), (1,)) for zero in call.inputs[2:]):
+        return None
+    a, b = (call[n].astype("float64") for n in (0, 1))
+    if (zero := call.optional(2)) is not None:
+        a = a - _along(zero, -2 if kind == "MatMul" else -1).astype("float64")
+    if (zero := call.optional(3)) is not None:
+        b = b - _along(zero, -1 if kind == "MatMul" else -call[1].rank).astype("float64")
+    return [a.apply(kind, b, **call.attributes).astype("int32")]
+
+
+def _linear_product(kind: str, call: Call) -> list[Tensor]:
+    """QLinearConv and QLinearMatMul."""
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero, *bias = call.inputs
+    sums = call.make(f"{kind}Integer", [a, b, a_zero, b_zero], "int32", **call.attributes)
+    columns = 1 - b.rank if kind == "Conv" else -1
+    sums = sum((_along(each, columns) for each in bias), sums)
+    factor = _along(a_scale, -2).astype("float32") * _along(b_scale, columns).astype("float32")
+    steps = sums.astype("float32") * (factor / _along(scale, -2).astype("float32"))
+    return [_quantised(steps, _along(zero, -2), zero.dtype)]
+
+
+RULES: dict[str, Rule] = {
+    "ConvInteger": partial(_integer_product, "Conv"),
+    "DequantizeLinear": _dequantise,
+    "DynamicQuantizeLinear": _quantise_dynamically,
+    "MatMulInteger": partial(_integer_product, "MatMul"),
+    "QLinearConv": partial(_linear_product, "Conv"),
+    "QLinearMatMul": partial(_linear_product, "MatMul"),
+    "QuantizeLinear": _quantise,
+}

@@ -1,0 +1,38 @@
+"""Folds an ONNX model's constants, and makes its awkward nodes plain, for either host."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import onnx
+import onnx_ir
+import onnxscript.optimizer
+from onnxscript.rewriter import _matcher
+
+from . import plain
+
+FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
+_EXACTLY = SimpleNamespace(isclose=lambda a, b, **tolerances: a == b)
+
+
+def simplified(model: onnx.ModelProto) -> Any:
+    editable = onnx_ir.from_proto(model)
+    given = list(editable.graph.initializers.values())
+    _optimize(editable)
+    while plain.rewrite(editable):
+        _optimize(editable)
+    result = onnx_ir.to_proto(editable)
+    # ONNX Script's rules keep the last graph that they saw, which would keep its weights.
+    for weight in (*given, *editable.graph.initializers.values()):
+        weight.const_value = None
+    return result
+
+
+def _optimize(model: Any) -> None:
+    """ONNX Script matches constants loosely, and so would take `x + 1e-9` for `x`."""
+    with mock.patch.object(_matcher, "math", _EXACTLY):
+        onnxscript.optimizer.optimize(
+            model, input_size_limit=FOLDED_ELEMENTS_MOST, output_size_limit=FOLDED_ELEMENTS_MOST
+        )
