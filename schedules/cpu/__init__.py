@@ -1,6 +1,17 @@
 """CPU schedules, for any LLVM target. Importing this package registers them."""
 
-from . import argsort, gather, hessian, layers, nms, resize, scan, sparse_dot, valid_counts
+from . import (
+    argsort,
+    gather,
+    hessian,
+    layers,
+    nms,
+    resize,
+    roi_align,
+    scan,
+    sparse_dot,
+    valid_counts,
+)
 
 __all__ = [
     "argsort",
@@ -9,6 +20,7 @@ __all__ = [
     "layers",
     "nms",
     "resize",
+    "roi_align",
     "scan",
     "sparse_dot",
     "valid_counts",

@@ -1,5 +1,5 @@
 """CUDA schedules. Importing this package registers them."""
 
-from . import gather, hessian, nms, resize, scan, sparse_dot, valid_counts
+from . import gather, hessian, nms, resize, roi_align, scan, sparse_dot, valid_counts
 
-__all__ = ["gather", "hessian", "nms", "resize", "scan", "sparse_dot", "valid_counts"]
+__all__ = ["gather", "hessian", "nms", "resize", "roi_align", "scan", "sparse_dot", "valid_counts"]

@@ -46,3 +46,31 @@ def test_resize_area(dtype, align_corners, rng):
     assert "ResizeArea" not in tensorflow_ops._convert_map
     (result,) = compile_module(module)(x)
     np.testing.assert_allclose(result, resize(x).numpy(), rtol=0, atol=255 * 2e-4, strict=True)
+
+
+def test_cumsum_widens_bytes():
+    x = torch.tensor([200, 100, 50], dtype=torch.uint8)
+    traced = torch.jit.trace(lambda x: x.cumsum(0), x)
+    with tvo.enable():
+        module = bind(*relay.frontend.from_pytorch(traced, [("x", ((3,), "uint8"))]))
+    assert_close(compile_module(module)(x.numpy()), [np.int64([200, 300, 350])])
+
+
+@pytest.mark.parametrize(("version", "iou"), [(2, 0.5), (3, 0.0), (4, 0.5)])
+def test_tensorflow_nms(version, iou):
+    boxes = np.float32([[0, 0, 1, 2], [0, 0, 1, 1], [5, 5, 6, 6], [0, 0, 1, 2]])
+    scores = np.float32([0.9, 0.8, -0.7, 0.6])
+    options = {"max_output_size": 5, "iou_threshold": iou}
+    options |= {"score_threshold": 0.1} if version > 2 else {}
+    options |= {"pad_to_max_output_size": True} if version > 3 else {}
+
+    def nms(boxes, scores):
+        operator = getattr(tf.raw_ops, f"NonMaxSuppressionV{version}")
+        return operator(boxes=boxes, scores=scores, **options)
+
+    with tf.Graph().as_default() as graph:
+        nms(*(tf.compat.v1.placeholder("float32", x.shape) for x in (boxes, scores)))
+    with tvo.enable():
+        module = bind(*relay.frontend.from_tensorflow(graph.as_graph_def(add_shapes=True)))
+    expected = [tensor.numpy() for tensor in tf.nest.flatten(nms(boxes, scores))]
+    assert_close(compile_module(module)(boxes, scores), expected)

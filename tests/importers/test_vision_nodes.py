@@ -114,7 +114,8 @@ def roi_align(rng):
     boxes = f32(np.hstack([corners, corners + rng.uniform(0, 4, (5, 2)) ** 2]))
     options = {
         "coordinate_transformation_mode": pick(rng, "half_pixel", "output_half_pixel"),
-        "sampling_ratio": pick(rng, 1, 2, 3),
+        "sampling_ratio": pick(rng, 0, 0, 1, 3),
+        "mode": pick(rng, "avg", "avg", "max"),
         "spatial_scale": pick(rng, 0.5, 1.0),
         "output_height": 3,
         "output_width": 2,
@@ -137,9 +138,15 @@ def pad(rng):
 
 
 def quantise(rng):
-    x, shape = f32(rng.integers(-300, 300, (2, 3, 9)) / 4), pick(rng, (), (3,))
+    x, shape = f32(rng.integers(-600, 600, (2, 3, 9)) / 4), pick(rng, (), (3,))
     scale, zero = f32(rng.choice([0.5, 1], shape)), rng.integers(99, size=shape)
-    return "QuantizeLinear", 13, [x], [scale, zero.astype(pick(rng, "uint8", "int8"))], {}
+    return (
+        "QuantizeLinear",
+        13 if shape else 10,
+        [x],
+        [scale, zero.astype(pick(rng, "uint8", "int8"))],
+        {},
+    )
 
 
 def quantised_convolution(rng):
@@ -208,11 +215,19 @@ def test_with_dynamic_extents(make, trial, rng):
     check(make(rng), is_dynamic=True)
 
 
-def test_a_box_that_is_not_finite_harms_no_other(rng):
-    x, boxes = normal(rng, 1, 2, 4, 4), f32([[0, 0, 3, 3], [np.nan] * 4, [-1e30, 0, np.inf, 1e30]])
-    inputs = [x, boxes, np.zeros(3, "int64")]
-    (pooled,) = run(model_of("RoiAlign", 16, inputs, [], {"sampling_ratio": 1}), *inputs)
-    assert_close([pooled[0, :, 0, 0]], [x[0, :, 1, 1]])
+@pytest.mark.parametrize(
+    "kind", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"]
+)
+def test_an_index_out_of_range_is_an_error(kind):
+    shape, updates = (1, 1) if "ND" in kind else (1,), [f32([9])] * kind.startswith("Scatter")
+    x, index = f32([1, 2, 3]), lambda n: np.full(shape, n)
+    with tvo.enable():
+        module = tvo.from_onnx(model_of(kind, 18, [x, index(0)], updates, {}))
+        function = run_module(module, devices.current.target)
+    assert_close(function(x, index(-1)), [f32([1, 2, 9] if updates else [3])])
+    for stray in (3, -4, 2**40):
+        with pytest.raises((IndexError, RuntimeError), match="out of range"):
+            function(x, index(stray))
 
 
 def test_a_tiny_constant_is_not_taken_for_zero():
@@ -221,7 +236,7 @@ def test_a_tiny_constant_is_not_taken_for_zero():
 
 
 def test_a_node_that_would_be_wrong_is_refused():
-    options = {"mode": "max"}
-    inputs = [np.zeros((1, 1, 4, 4), f32), np.zeros((1, 4), f32), np.zeros(1, "int64")]
-    with pytest.raises(ValueError, match=r"'y' \(RoiAlign\).*sampling_ratio"):
-        tvo.from_onnx(model_of("RoiAlign", 16, inputs, [], options))
+    body = "y, m, v = BatchNormalization<training_mode=1>(x, c, c, c, c)"
+    model = parse("(float[2,3] x, float[3] c) => (float[2,3] y, float[3] m, float[3] v)", body)
+    with pytest.raises(ValueError, match=r"'y' \(BatchNormalization\).*training mode"):
+        tvo.from_onnx(model)

@@ -23,7 +23,9 @@ from ..core import weights
 from ..core.interrupts import interruptible
 from ..ir import host
 from ..ops.operator import Call
+from ..ops.roi_align import RoiAlign
 from . import errors
+from .plain import indices
 from .simplifying import simplified
 
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
@@ -135,7 +137,7 @@ def _forget_shapes(graph: onnx.GraphProto) -> None:
 def naming(node: onnx.NodeProto) -> Iterator[None]:
     """Whatever goes wrong inside is put down to `node`."""
     with errors.naming(node.name or node.output[0], node.op_type):
-        if node.domain not in ("", "ai.onnx", "com.microsoft"):
+        if node.domain not in ("", "ai.onnx", "com.microsoft", indices.DOMAIN):
             raise NotImplementedError(f"TVM has no operators of the domain {node.domain}")
         yield
 
@@ -167,3 +169,17 @@ def non_max_suppression(
 def cumsum(x: Any, axis: int, dtype: str, attributes: Mapping[str, Any]) -> Call:
     options = {name: bool(attributes.get(name, 0)) for name in ("exclusive", "reverse")}
     return ops.cumsum(x, axis, dtype=dtype, **options)
+
+
+def roi_align(x: Any, boxes: Any, images: Any, attributes: Mapping[str, Any]) -> Call:
+    """Of a channels-last `x`."""
+    given = attributes.get
+    operator = RoiAlign(
+        given("output_height", 1),
+        given("output_width", 1),
+        given("spatial_scale", 1.0),
+        max(given("sampling_ratio", 0), 0),
+        given("coordinate_transformation_mode") == b"half_pixel",
+        given("mode", b"avg").decode(),
+    )
+    return operator, (x, boxes, images)

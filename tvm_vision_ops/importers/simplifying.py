@@ -12,6 +12,7 @@ import onnxscript.optimizer
 from onnxscript.rewriter import _matcher
 
 from . import plain
+from .plain import indices
 
 FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 _EXACTLY = SimpleNamespace(isclose=lambda a, b, **tolerances: a == b)
@@ -23,6 +24,7 @@ def simplified(model: onnx.ModelProto) -> Any:
     _optimize(editable)
     while plain.rewrite(editable):
         _optimize(editable)
+    indices.check(editable)
     result = onnx_ir.to_proto(editable)
     # ONNX Script's rules keep the last graph that they saw, which would keep its weights.
     for weight in (*given, *editable.graph.initializers.values()):

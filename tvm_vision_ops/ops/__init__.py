@@ -14,6 +14,7 @@ from .layers import LAYERS
 from .nms import BatchedNms, Nms, batched_nms, nms
 from .operator import Operator
 from .resize_area import ResizeArea, resize_area
+from .roi_align import RoiAlign
 from .scan import Cumprod, Cumsum, cumprod, cumsum
 from .sparse_dot import SparseDot, sparse_dot
 from .valid_counts import GetValidCounts, get_valid_counts
@@ -37,6 +38,7 @@ KINDS: dict[str, type[Operator]] = {
         SparseDot,
         Gather,
         Argsort,
+        RoiAlign,
         Hessian,
         Conv2dHessian,
         *LAYERS,

@@ -13,7 +13,6 @@ from ...arrays.interop import Array
 from ...ir.host import Expr
 from ...network.graph import UnplannableError
 from ...ops.operands import Shape
-from ..calls import integers
 
 ELEMENTS_MOST = 1 << 12
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ...ir import host
 from .tensors import Call, Rule, Tensor
+
+_SINCE_BOUNDS_ARE_INPUTS = 11
 
 
 def _is_infinite(call: Call) -> list[Tensor]:
@@ -13,8 +16,10 @@ def _is_infinite(call: Call) -> list[Tensor]:
     return [above | x.equals(-math.inf if given.get("detect_negative", 1) else math.nan)]
 
 
-def _shift(call: Call) -> list[Tensor]:
+def _shift(call: Call) -> list[Tensor] | None:
     """A shift that is negative, or as wide as the type, leaves only the sign."""
+    if not call.is_typed:
+        return None
     x, amount, widest = call[0], call[1], call[0].dtype.itemsize * 8 - 1
     is_too_far = (amount < 0) | (amount > widest)
     shifted = call.again(x, amount.where(is_too_far, widest))
@@ -22,10 +27,19 @@ def _shift(call: Call) -> list[Tensor]:
     return [shifted if keeps_sign else shifted.where(is_too_far, 0)]
 
 
+def _clip(call: Call) -> None:
+    """ONNX Script fuses Min and Max into a Clip with inputs, even in opsets that have none."""
+    if call.opset < _SINCE_BOUNDS_ARE_INPUTS and len(call.inputs) > 1:
+        call.set(min=float(call[1].array.item()), max=float(call[2].array.item()))
+        call.node.resize_inputs(1)
+
+
 def _modulo(call: Call) -> list[Tensor] | None:
     """Without `fmod`, the remainder has the divisor's sign."""
     a, b = call[0], call[1]
-    if call.attributes.get("fmod") or a.dtype.kind != "f":
+    # With LLVM 22, Relay cannot build that for a vector of integers.
+    kinds = "fi" if host.HAS_RELAY and not {a.shape, b.shape} <= {(), (1,)} else "f"
+    if call.attributes.get("fmod") or a.dtype.kind not in kinds or not call.is_typed:
         return None
     rest = a.apply("Mod", b, fmod=1)
     is_opposite = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0))
@@ -34,7 +48,7 @@ def _modulo(call: Call) -> list[Tensor] | None:
 
 def _power(call: Call) -> list[Tensor] | None:
     base, exponent = call[0], call[1]
-    if base.dtype == exponent.dtype and base.dtype.kind == "f":
+    if (base.dtype == exponent.dtype and base.dtype.kind == "f") or not call.is_typed:
         return None
     common = base.dtype if base.dtype.kind == "f" else "float64"
     return [base.astype(common).apply("Pow", exponent.astype(common)).astype(base.dtype)]
@@ -58,6 +72,7 @@ def _expm1(call: Call) -> list[Tensor]:
 
 RULES: dict[str, Rule] = {
     "BitShift": _shift,
+    "Clip": _clip,
     "Expm1": _expm1,
     "IsInf": _is_infinite,
     "Log1p": _log1p,

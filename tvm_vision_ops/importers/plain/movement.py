@@ -5,17 +5,6 @@ from __future__ import annotations
 from .tensors import Call, Rule, Tensor
 
 
-def _scatter_nd(call: Call) -> list[Tensor] | None:
-    """A negative index counts from the end."""
-    x, indices = call[0], call[1]
-    depth = indices.shape and indices.shape[-1]
-    if not depth or (indices.array is not None and (indices.array >= 0).all()):
-        return None
-    indices = indices.astype("int64")
-    wrapped = indices.where(indices < 0, indices + x.extents().take(range(depth)))
-    return [call.again(x, wrapped, call[2])]
-
-
 def _pad(call: Call) -> list[Tensor] | None:
     """The modes that copy elements, where they wrap, crop or name their axes."""
     x, mode, amounts = call[0], call.attributes.get("mode", "constant"), call.optional(1)
@@ -50,4 +39,4 @@ def _one_hot(call: Call) -> list[Tensor]:
     return [values.take(0).where(is_hot, values.take(1))]
 
 
-RULES: dict[str, Rule] = {"OneHot": _one_hot, "Pad": _pad, "ScatterND": _scatter_nd}
+RULES: dict[str, Rule] = {"OneHot": _one_hot, "Pad": _pad}

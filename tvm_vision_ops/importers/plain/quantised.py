@@ -78,7 +78,41 @@ def _linear_product(kind: str, call: Call) -> list[Tensor]:
     return [_quantised(steps, _along(zero, -2), zero.dtype)]
 
 
+def _real(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+    return (x.astype("float32") - (0 if zero is None else zero.astype("float32"))) * scale
+
+
+def _through_floats(kind: str, call: Call) -> list[Tensor]:
+    """onnxruntime's own nodes: (tensor, scale, zero point) for each operand, and for the result."""
+    count, given = len(call.node.inputs), call.attributes
+    starts, result = (
+        (range(2, count, 3), 0) if kind == "Concat" else (range(0, count - 2, 3), count - 2)
+    )
+    if given.pop("channels_last", 0) or count % 3 != 2:
+        raise NotImplementedError("it must be channels-first, and have a zero point for its result")
+    if given.pop("opset", call.opset) != call.opset:
+        raise NotImplementedError("it is of another opset than the model")
+    x, *rest = (_real(call[n], call[n + 1], call.optional(n + 2)) for n in starts)
+    zero = call[result + 1]
+    return [_quantised(x.apply(kind, *rest, **given) / call[result], zero, zero.dtype)]
+
+
+def _general_product(call: Call) -> list[Tensor]:
+    """onnxruntime's QGemm."""
+    given, scale, zero = call.attributes, call.optional(7), call.optional(8)
+    a, b = call[0].astype("float64") - call[2].astype("float64"), call[3].astype("float64")
+    a = a.apply("Transpose", perm=[1, 0]) if given.get("transA") else a
+    b = b.apply("Transpose", perm=[1, 0]) if given.get("transB") else b
+    sums = a.apply("MatMul", b - call[5].astype("float64"))
+    sums = sums if (bias := call.optional(6)) is None else sums + bias.astype("float64")
+    real = sums.astype("float32") * (call[1] * call[4] * given.get("alpha", 1))
+    return [real if scale is None or zero is None else _quantised(real / scale, zero, zero.dtype)]
+
+
+_IN_ONNXRUNTIME = "Add Mul Concat Sigmoid LeakyRelu Softmax AveragePool GlobalAveragePool"
 RULES: dict[str, Rule] = {
+    **{f"com.microsoft.QLinear{n}": partial(_through_floats, n) for n in _IN_ONNXRUNTIME.split()},
+    "com.microsoft.QGemm": _general_product,
     "ConvInteger": partial(_integer_product, "Conv"),
     "DequantizeLinear": _dequantise,
     "DynamicQuantizeLinear": _quantise_dynamically,

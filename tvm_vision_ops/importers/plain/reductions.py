@@ -8,6 +8,7 @@ from .tensors import Call, Rule, Tensor
 
 # In float16 their sums would stall or overflow.
 _SUMMING = ["InstanceNormalization", "LRN", "LogSoftmax", "MeanVarianceNormalization"]
+_SUMMING += ["RoiAlign"]
 _SUMMING += [f"Reduce{n}" for n in ("L1", "L2", "LogSum", "LogSumExp", "Mean", "Sum", "SumSquare")]
 
 

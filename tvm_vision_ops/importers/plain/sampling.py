@@ -1,4 +1,4 @@
-"""GridSample, DeformConv and RoiAlign, as weighted sums of gathered pixels, and AffineGrid.
+"""GridSample and DeformConv, as weighted sums of gathered pixels, and AffineGrid.
 
 Whatever the positions are, NaN included, each index is inside the images.
 """
@@ -13,7 +13,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...ir import host
 from .resize import cubic
 from .tensors import Call, Rule, Tensor
 
@@ -31,7 +30,7 @@ class _Images:
         planes = x.reshape([self.count, self.channels, -1])
         self.rows = planes.apply("Transpose", perm=[0, 2, 1]).reshape([-1, self.channels])
 
-    def terms(self, image: Tensor, taps: Sequence[Sequence[Tap]]) -> Iterator[Tensor]:
+    def _terms(self, image: Tensor, taps: Sequence[Sequence[Tap]]) -> Iterator[Tensor]:
         """Each neighbour's pixels times its weights. All tensors have a last axis of one."""
         for corner in itertools.product(*taps):
             row = image
@@ -44,7 +43,7 @@ class _Images:
             yield self.rows.take(row.sum(-1)) * weight.astype(self.rows.dtype)
 
     def sample(self, image: Tensor, taps: Sequence[Sequence[Tap]]) -> Tensor:
-        return functools.reduce(operator.add, self.terms(image, taps))
+        return functools.reduce(operator.add, self._terms(image, taps))
 
 
 def _linear(position: Tensor) -> list[Tap]:
@@ -133,39 +132,10 @@ def _deformable(call: Call) -> list[Tensor]:
     ]
 
 
-def _roi_align(call: Call) -> list[Tensor]:
-    given, usual = call.attributes, "half_pixel" if call.opset >= _SINCE_HALF_PIXEL else ""
-    is_centred = given.get("coordinate_transformation_mode", usual) == "half_pixel"
-    boxes, count = call[1] * given.get("spatial_scale", 1), given.get("sampling_ratio", 0)
-    is_mean = given.get("mode", "avg") == "avg"
-    if (
-        count <= 0
-    ):  # the number of samples depends on each box, which only the hosts' kernels can do
-        if not is_mean:
-            raise NotImplementedError("the mode max needs a sampling_ratio")
-        boxes = boxes - 0.5 if is_centred and host.HAS_RELAY else boxes
-        return [call.again(call[0], boxes, call[2], spatial_scale=1.0)]
-    images, bins = _Images(call[0]), (given.get("output_height", 1), given.get("output_width", 1))
-    boxes = (boxes - 0.5 if is_centred else boxes).reshape([0, 1, 1, 1, 4])
-
-    def taps(axis: int) -> list[Tap]:
-        """As [box, row, column, sample, 1]."""
-        start, end = (boxes.take([n - axis], 4) for n in (1, 3))
-        length = end - start if is_centred else (end - start).maximum(1)
-        within = (np.indices((count, count))[axis].reshape(-1, 1) + 0.5) / count
-        places = np.arange(bins[axis]).reshape(-1, *[1] * (3 - axis)) + within
-        at, side = start + length / bins[axis] * places, images.sides[axis].astype(boxes.dtype)
-        is_outside = (at < -1) | (at > side)
-        return [(n, weight.where(is_outside, 0)) for n, weight in _linear(at.clip(0, side - 1))]
-
-    image = call[2].clip(0, images.count - 1).reshape([-1, 1, 1, 1, 1])
-    terms = images.terms(image, [taps(0), taps(1)])
-    if is_mean:
-        pooled = functools.reduce(operator.add, terms).sum(3) / count**2
-    else:
-        largest = functools.reduce(Tensor.maximum, terms)
-        pooled = functools.reduce(Tensor.maximum, (largest.take(n, 3) for n in range(count**2)))
-    return [pooled.apply("Transpose", perm=[0, 3, 1, 2])]
+def _roi_align(call: Call) -> None:
+    """The default changed with the opset."""
+    if call.opset >= _SINCE_HALF_PIXEL and "coordinate_transformation_mode" not in call.attributes:
+        call.set(coordinate_transformation_mode="half_pixel")
 
 
 RULES: dict[str, Rule] = {

@@ -39,6 +39,11 @@ class Call:
             self, value, np.dtype("float32") if value.dtype is None else value.dtype.numpy()
         )
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether the inputs' dtypes are known. One that is not is taken for float32."""
+        return all(x.value.dtype is not None for x in self.inputs)
+
     def optional(self, place: int) -> Tensor | None:
         """None for an input that is left out, or is empty."""
         is_given = place < len(self.node.inputs) and self.node.inputs[place] is not None
@@ -133,7 +138,7 @@ class Tensor:
 
     def astype(self, dtype: Any) -> Tensor:
         to = onnx_ir.DataType.from_numpy(np.dtype(dtype))
-        return self if dtype == self.dtype else self.call.make("Cast", [self], dtype, to=int(to))
+        return self.call.make("Cast", [self], dtype, to=int(to))
 
     def clip(self, low: Operand, high: Operand) -> Tensor:
         return self.maximum(low).minimum(high)
@@ -144,7 +149,9 @@ class Tensor:
 
     def take(self, indices: Tensor | int | Sequence[int], axis: int = 0) -> Tensor:
         picks = indices if isinstance(indices, Tensor) else self.call.constant(indices, "int64")
-        return self.apply("Gather", picks.astype("int64"), axis=axis)
+        taken = self.apply("Gather", picks.astype("int64"), axis=axis)
+        self.call.made[-1].meta[_FINAL] = True  # a rule's own indices need no check
+        return taken
 
     def arange(self) -> Tensor:
         return self.like(0).apply("Range", self, self.like(1))

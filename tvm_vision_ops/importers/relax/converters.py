@@ -17,6 +17,7 @@ from ...ir import Index
 from ...ir.host import Expr
 from ...relax.nodes import make_node
 from .. import onnx as shared
+from ..plain.indices import REQUIRE_ZEROS
 from .dynamic import Dynamic
 from .shapes import dtype_of, is_constant
 
@@ -154,6 +155,17 @@ def _einsum(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     return relax.op.einsum(list(inputs), attributes["equation"].decode())
 
 
+def _roi_align(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
+    x, boxes, images = graph.transposed(inputs[0], [0, 2, 3, 1]), inputs[1], inputs[2]
+    boxes = graph.assume(boxes, [count := graph.of(boxes)[0], 4])
+    call = shared.roi_align(x, boxes, graph.assume(images, [count]), attributes)
+    return graph.transposed(graph.shaped(make_node(call)), [0, 3, 1, 2])
+
+
+def _require_zeros(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
+    return make_node(ops.gather(relax.const([0], ir.INDEX), inputs[0]))
+
+
 def _constant(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     value = shared.constant(attributes)
     return None if value is None else relax.const(value, value.dtype.name)
@@ -194,7 +206,9 @@ CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "NonZero": lambda graph, inputs, _: graph.nonzero(inputs[0]),
     "Pad": _pad,
     "Range": _range,
+    REQUIRE_ZEROS: _require_zeros,
     "Reshape": _reshape,
+    "RoiAlign": _roi_align,
     "Slice": _slice,
     "Split": _split,
     "Squeeze": _squeeze,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnx
 from tvm import relay
 from tvm.relay.frontend.common import fold_constant, infer_shape, infer_type, shape_of
 
@@ -13,6 +14,7 @@ from ... import ir, ops
 from ...ir.host import Expr
 from ...relay.nodes import make_node
 from .. import onnx as shared
+from ..plain.indices import REQUIRE_ZEROS
 from .dynamic import kept, sliced
 
 
@@ -132,6 +134,18 @@ def _clip(inputs: Any, attributes: Any) -> Expr:
     return x
 
 
+def _roi_align(inputs: Any, attributes: Any) -> Expr:
+    x = relay.transpose(inputs[0], [0, 2, 3, 1])
+    pooled = make_node(shared.roi_align(x, inputs[1], inputs[2], attributes))
+    return relay.transpose(pooled, [0, 3, 1, 2])
+
+
+def _cast(inputs: Any, attributes: Any) -> None:
+    is_to_half = attributes["to"] == onnx.TensorProto.FLOAT16
+    if is_to_half and infer_type(inputs[0]).checked_type.dtype == "float64":
+        raise NotImplementedError("TVM 0.19 gets float64 to float16 wrong")
+
+
 def _constant(inputs: Any, attributes: Any) -> Expr:
     value = shared.constant(attributes)
     return None if value is None else relay.const(value, value.dtype.name)
@@ -178,6 +192,7 @@ def _matmul(inputs: Any, attributes: Any) -> Expr:
 
 
 CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
+    "Cast": _cast,
     "Clip": _clip,
     "Constant": _constant,
     "CumSum": _cumsum,
@@ -186,6 +201,8 @@ CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "MatMul": _matmul,
     "NonMaxSuppression": lambda x, a: kept(shared.non_max_suppression(list(x), a, _number)),
     "Pad": _pad,
+    REQUIRE_ZEROS: lambda x, _: make_node(ops.gather(relay.const([0], ir.INDEX), x[0])),
+    "RoiAlign": _roi_align,
     "Shape": _shape,
     "Slice": _slice,
     "Split": _split,

@@ -3,27 +3,57 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from unittest import mock
 
+from tvm import relay
 from tvm.relay.frontend import pytorch, tensorflow_ops
 from tvm.relay.frontend.common import infer_value
 
 from ... import ops
 from ...ir.host import Expr
 from ...relay.nodes import make_node
-from .dynamic import kept
+from .dynamic import kept, sliced
 
 
 def install(undo: ExitStack) -> None:
     undo.enter_context(mock.patch.object(pytorch.PyTorchOpConverter, "nms", _nms))
-    tensorflow_ops._convert_map["ResizeArea"] = _resize_area
-    undo.callback(tensorflow_ops._convert_map.pop, "ResizeArea")
+    undo.enter_context(mock.patch.object(pytorch.PyTorchOpConverter, "cumsum", _cumsum))
+    converters: dict[str, Any] = {"ResizeArea": _resize_area}
+    converters |= {f"NonMaxSuppressionV{n}": partial(_tensorflow_nms, n) for n in range(2, 6)}
+    undo.enter_context(mock.patch.dict(tensorflow_ops._convert_map, converters))
 
 
 def _nms(converter: Any, inputs: Any, input_types: Any) -> Expr:
     """Relay's own shifts the scores, which merges close ones, and suppresses at the threshold."""
     return kept(ops.nms(*inputs))
+
+
+def _cumsum(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    """Relay's own does not widen integers, so that bytes wrap."""
+    x, axis, dtype = inputs
+    usual = input_types[0] if "float" in input_types[0] else "int64"
+    return relay.cumsum(x, axis, usual if dtype is None else pytorch._convert_dtype_value(dtype))
+
+
+def _tensorflow_nms(version: int, inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:
+    """Relay's own suppresses at the threshold, and keeps nothing if that is zero."""
+    boxes, scores, limit, iou, least, sigma = (*inputs, None, None)[:6]
+    if sigma is not None and infer_value(sigma, params, module).numpy():
+        raise NotImplementedError("soft_nms_sigma is not supported")
+    rows, count = make_node(ops.nms(boxes, scores, iou, score_threshold=least, max_output=limit))
+    if attributes.get("pad_to_max_output_size"):
+        size = int(infer_value(limit, params, module).numpy())
+        padded = relay.maximum(relay.nn.pad(rows, [(0, size)]), relay.const(0, "int64"))
+        rows = relay.take(padded, relay.const(list(range(size)), "int64"))
+    else:
+        rows = sliced(rows, 0, 0, count)
+    rows, count = relay.cast(rows, "int32"), relay.cast(relay.reshape(count, []), "int32")
+    if version < 4:
+        return rows
+    results = [rows, count] if version == 4 else [rows, relay.take(scores, rows), count]
+    return relay.TupleWrapper(relay.Tuple(results), len(results))
 
 
 def _resize_area(inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-import warnings
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -29,9 +28,8 @@ def convert(model: onnx.ModelProto) -> Any:
     with (
         mock.patch.object(stock, "GraphProto", _Importer),
         mock.patch.object(tvm.autotvm.GLOBAL_SCOPE, "silent", True),  # or folding asks for tuning
-        warnings.catch_warnings(),
+        mock.patch.object(onnx.checker, "check_model"),  # it has been checked as it was given
     ):
-        warnings.filterwarnings("ignore", "Field 'shape' of 'type'")  # the outputs' are cleared
         # Not `mock.patch.dict`, which would also unload whatever is imported in the meantime.
         former = sys.modules.get("onnx.mapping")
         sys.modules["onnx.mapping"] = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE=_DTYPES)  # type: ignore[assignment]
