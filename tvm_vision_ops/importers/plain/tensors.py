@@ -177,7 +177,10 @@ class Tensor:
         return self.apply("ReduceSum", self.call.constant([axis], "int64"), keepdims=int(keepdims))
 
     def rounded(self) -> Tensor:
-        """To the nearest integer, and of two to the even one."""
-        floor = self.apply("Floor")
-        rest, parity = self - floor, floor - (floor * 0.5).apply("Floor") * 2
-        return floor + (rest > 0.5).astype(self.dtype).where(rest.equals(0.5), parity)
+        """To the nearest integer, and of two to the even one, for numbers of up to 2^21.
+
+        The addition does the rounding. It reads the tensor only once, since TVM copies a fused
+        formula for each use, and a chain of quantised nodes would grow exponentially.
+        """
+        shift = 3 << (np.finfo(self.dtype).nmant - 1)
+        return ((self.clip(-(2**21), 2**21) + shift).astype("int64") - shift).astype(self.dtype)
