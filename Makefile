@@ -11,14 +11,17 @@ export IMAGE
 RELAX := .venv/relax/bin
 RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
-PYTEST := -m pytest --quiet --dist worksteal
+PYTEST = -m pytest --quiet --dist worksteal $(THOROUGH)
 
-.PHONY: demo test lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks tuned
+.PHONY: demo test test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks tuned
 
 demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
 
 test: lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install
+
+test-thorough: THOROUGH := --thorough
+test-thorough: test
 
 lint: .venv/relax/ready
 	$(RELAX)/ruff check

@@ -1,6 +1,7 @@
 """`--device` says where the operators run. docs/testing.md describes each folder."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -16,11 +17,19 @@ import pytest
 
 FOR_RELAX = "test_relax", "test_meta_schedule", "test_torch"
 FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
+# Both TVMs get the same kernels, and 0.19 is the slower to build them. So by default it skips the
+# tests whose names match these, on each device, and keeps those of its own graphs and operators.
+THOROUGH_ON_RELAY = {
+    "cpu": r"plain-llvm|definition|test_knobs|test_bounds|test_tree",
+    "emulator": r"^(?!.*(relay|enabled|tvms_|roi_align))",
+}
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=devices.FOLDERS, default="cpu")
-    parser.addoption("--thorough", action="store_true", help="with the tests that are marked so")
+    parser.addoption(
+        "--thorough", action="store_true", help="also the tests that CI has no time for"
+    )
     parser.addoption("--frameworks", action="store_true", help="run tests/frameworks instead")
 
 
@@ -40,8 +49,15 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_collection_modifyitems(config, items):
+    from tvm_vision_ops.ir import host
+
+    pattern = host.HAS_RELAY and THOROUGH_ON_RELAY.get(devices.current.name)
+
+    def is_thorough(item):
+        return item.get_closest_marker("thorough") or (pattern and re.search(pattern, item.nodeid))
+
     if not config.getoption("thorough"):
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+        items[:] = [item for item in items if not is_thorough(item)]
     if devices.current.name == "emulator":
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 

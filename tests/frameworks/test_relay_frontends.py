@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 import torch
 from models import assert_close, compile_module
+from torch.jit._trace import trace  # torch 2.16 has taken it out of torch.jit
 from tvm import relay
 from tvm.relay.frontend import tensorflow_ops
 
@@ -21,7 +22,7 @@ def test_traced_nms(module, count, rng):
     frames = [detectors.frame(rng, 200, passing)[:count] for passing in (120, 1, 0)]
     frames[0][0][:2] = [[0, 0, 1, 2], [0, 0, 1, 1]]  # an IoU on the threshold
     frames[0][1][:4] = [0.9, 0.8, 1e-9, 2e-9]  # and scores that a shift would merge
-    traced = torch.jit.trace(module, tuple(map(torch.from_numpy, frames[0])))
+    traced = trace(module, tuple(map(torch.from_numpy, frames[0])))
     types = [(f"x{i}", (array.shape, array.dtype.name)) for i, array in enumerate(frames[0])]
     with tvo.enable():
         run = compile_module(bind(*relay.frontend.from_pytorch(traced, types)))
@@ -50,7 +51,7 @@ def test_resize_area(dtype, align_corners, rng):
 
 def test_cumsum_widens_bytes():
     x = torch.tensor([200, 100, 50], dtype=torch.uint8)
-    traced = torch.jit.trace(lambda x: x.cumsum(0), x)
+    traced = trace(lambda x: x.cumsum(0), x)
     with tvo.enable():
         module = bind(*relay.frontend.from_pytorch(traced, [("x", ((3,), "uint8"))]))
     assert_close(compile_module(module)(x.numpy()), [np.int64([200, 300, 350])])

@@ -171,10 +171,9 @@ def cumsum(x: Any, axis: int, dtype: str, attributes: Mapping[str, Any]) -> Call
     return ops.cumsum(x, axis, dtype=dtype, **options)
 
 
-def roi_align(x: Any, boxes: Any, images: Any, attributes: Mapping[str, Any]) -> Call:
-    """Of a channels-last `x`."""
+def roi_align(attributes: Mapping[str, Any]) -> RoiAlign:
     given = attributes.get
-    operator = RoiAlign(
+    return RoiAlign(
         given("output_height", 1),
         given("output_width", 1),
         given("spatial_scale", 1.0),
@@ -182,4 +181,3 @@ def roi_align(x: Any, boxes: Any, images: Any, attributes: Mapping[str, Any]) ->
         given("coordinate_transformation_mode") == b"half_pixel",
         given("mode", b"avg").decode(),
     )
-    return operator, (x, boxes, images)

@@ -156,10 +156,9 @@ def _einsum(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
 
 
 def _roi_align(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
-    x, boxes, images = graph.transposed(inputs[0], [0, 2, 3, 1]), inputs[1], inputs[2]
-    boxes = graph.assume(boxes, [count := graph.of(boxes)[0], 4])
-    call = shared.roi_align(x, boxes, graph.assume(images, [count]), attributes)
-    return graph.transposed(graph.shaped(make_node(call)), [0, 3, 1, 2])
+    count = graph.of(inputs[1])[0]
+    boxes, images = graph.assume(inputs[1], [count, 4]), graph.assume(inputs[2], [count])
+    return graph.channels_last(shared.roi_align(attributes), inputs[0], boxes, images)
 
 
 def _require_zeros(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:

@@ -13,7 +13,7 @@ from tvm import relax
 from ... import ir, ops
 from ...ir import Index, Value
 from ...ir.host import Expr
-from ...ops.operator import Call
+from ...ops.operator import Call, Operator
 from ...relax.nodes import make_node
 from ..slices import span
 from .shapes import FOLLOWED_ELEMENTS_MOST, Shapes, dtype_of, is_constant
@@ -28,6 +28,11 @@ class Dynamic(Shapes):
         """The rows that an NMS keeps."""
         rows = self.builder.emit(self.builder.emit(make_node(call))[0])
         return self.assume(rows, (self.fresh(), 3)[: rows.ty.ndim])
+
+    def channels_last(self, operator: Operator, x: Expr, *rest: Expr) -> Expr:
+        """An operator of channels-last images, on and for channels-first ones."""
+        result = make_node((operator, (self.transposed(x, [0, 2, 3, 1]), *rest)))
+        return self.transposed(self.shaped(result), [0, 3, 1, 2])
 
     def compute(
         self, extents: Sequence[Index], element: _Element, x: Expr, numbers: Sequence[Index] = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from tvm.relax.frontend.torch.exported_program_translator import ExportedProgram
 from ... import ir, ops
 from ...ir import host
 from ...ir.host import Expr
+from ...ops.roi_align import RoiAlign
 from ...relax.nodes import make_node
 from ..errors import naming
 from .dynamic import Dynamic
@@ -93,7 +95,36 @@ def _index(graph: Dynamic, node: Any, x: Expr, indices: list[Any]) -> Expr:
         return graph.take(x, index, axis)
     if any(dtype_of(index) == "bool" for _, index in given):
         raise NotImplementedError("a mask cannot be combined with other indices")
-    return None
+    shape, axes = graph.of(x), [axis for axis, _ in given]
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    rows = relax.const(0, ir.INDEX)
+    for axis, index in given:  # TVM's own would read stray memory for a negative one
+        places = ops.gather(graph.arange(0, shape[axis], 1, ir.INDEX), index)
+        scaled = relax.op.multiply(rows, graph.tensor(shape[axis], ir.INDEX))
+        terms = graph.aligned([graph.shaped(scaled), graph.shaped(make_node(places))])
+        rows = graph.shaped(relax.op.add(*terms))
+    are_adjacent = axes == list(range(axes[0], axes[-1] + 1))
+    first = axes[0] if are_adjacent else 0
+    table = graph.transposed(x, [*others[:first], *axes, *others[first:]])
+    kept = [shape[axis] for axis in others]
+    count = math.prod(shape[axis] for axis in axes)
+    return graph.take(graph.reshape(table, [*kept[:first], count, *kept[first:]]), rows, first)
+
+
+def _grid_sample(graph: Dynamic, node: Any, x: Expr, grid: Expr, *options: Any) -> Expr:
+    """TVM's own forgets that Relax wants the coordinates before the rows."""
+    method = ("bilinear", "nearest", "bicubic")[options[0]]
+    padding = ("zeros", "border", "reflection")[options[1]]
+    planes = graph.transposed(grid, [0, 3, 1, 2])
+    return relax.op.image.grid_sample(x, planes, method, "NCHW", padding, options[2])
+
+
+def _roi_align(graph: Dynamic, node: Any, x: Expr, rois: Expr, *options: Any) -> Expr:
+    scale, height, width, ratio, is_aligned = options
+    images, boxes = (graph.slice(rois, {1: (*ends, 1)}) for ends in ((0, 1), (1, 5)))
+    numbers = graph.reshape(graph.shaped(relax.op.astype(images, ir.INDEX)), graph.of(rois)[:1])
+    kernel = RoiAlign(height, width, scale, max(ratio, 0), is_aligned, "avg")
+    return graph.channels_last(kernel, x, boxes, numbers)
 
 
 def _masked_select(graph: Dynamic, node: Any, x: Expr, mask: Expr) -> Expr:
@@ -124,9 +155,11 @@ _CONVERTERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("any.default", "any.dim", "any.dims"), _any),
     "constant_pad_nd.default": _pad,
     "cumsum.default": _cumsum,
+    "grid_sampler_2d.default": _grid_sample,
     "index.Tensor": _index,
     "masked_select.default": _masked_select,
     "nonzero.default": lambda graph, _, x: relax.op.permute_dims(graph.nonzero(x)),
+    "roi_align.default": _roi_align,
     "slice.Tensor": _slice,
     "topk.default": _top_k,
     "view.default": lambda graph, _, x, shape: graph.reshape(x, list(map(_integer, shape))),

@@ -136,7 +136,7 @@ def _clip(inputs: Any, attributes: Any) -> Expr:
 
 def _roi_align(inputs: Any, attributes: Any) -> Expr:
     x = relay.transpose(inputs[0], [0, 2, 3, 1])
-    pooled = make_node(shared.roi_align(x, inputs[1], inputs[2], attributes))
+    pooled = make_node((shared.roi_align(attributes), (x, inputs[1], inputs[2])))
     return relay.transpose(pooled, [0, 3, 1, 2])
 
 
