@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 import onnx_ir
 
+from ...ir import host
 from .tensors import Call
 
 DOMAIN = "tvo.bodies"
@@ -27,6 +28,8 @@ def _is_wanted(call: Call) -> bool:
             return any(value.uses() or value.is_graph_output() for value in call.node.outputs[1:])
         case "Gemm":
             return any(call[n].shape is not None and call[n].rank != 2 for n in (0, 1))
+        case "GroupNormalization":
+            return host.HAS_RELAY
     return call.kind in _ALWAYS
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import numpy as np
+
+from ...ir import host
 from .tensors import Call, Rule, Tensor
 
 # In float16 their sums would stall or overflow.
@@ -20,11 +23,21 @@ def _in_float32(call: Call) -> list[Tensor] | None:
 
 
 def _extreme(call: Call) -> list[Tensor] | None:
-    """Of booleans, as of 0 and 1."""
+    """Of booleans, as of 0 and 1. Relay starts from the last finite float, so a graph that masks
+    with infinities reduces in float64, whose last float narrows to an infinity.
+    """
     x, *rest = call.inputs
-    if x.dtype != bool:
-        return None
-    return [x.astype("int32").apply(call.kind, *rest, **call.attributes) > 0]
+    if x.dtype == bool:
+        return [x.astype("int32").apply(call.kind, *rest, **call.attributes) > 0]
+    if host.HAS_RELAY and call.is_typed and x.dtype == "float32" and _has_infinity(call.node.graph):
+        return [x.astype("float64").apply(call.kind, *rest, **call.attributes).astype(x.dtype)]
+    return None
+
+
+def _has_infinity(graph: Any) -> bool:
+    tensors = (value.const_value for value in graph.initializers.values())
+    scalars = (t.numpy() for t in tensors if t is not None and t.size == 1)
+    return any(x.dtype.kind == "f" and np.isinf(x).all() for x in scalars)
 
 
 def _normalise(call: Call) -> list[Tensor]:

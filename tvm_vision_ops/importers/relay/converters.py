@@ -140,10 +140,12 @@ def _roi_align(inputs: Any, attributes: Any) -> Expr:
     return relay.transpose(pooled, [0, 3, 1, 2])
 
 
-def _cast(inputs: Any, attributes: Any) -> None:
+def _cast(inputs: Any, attributes: Any) -> Expr:
+    """From float64 straight to float16, TVM's runtime gives wrong results."""
     is_to_half = attributes["to"] == onnx.TensorProto.FLOAT16
     if is_to_half and infer_type(inputs[0]).checked_type.dtype == "float64":
-        raise NotImplementedError("TVM 0.19 gets float64 to float16 wrong")
+        return relay.cast(relay.cast(inputs[0], "float32"), "float16")
+    return None
 
 
 def _constant(inputs: Any, attributes: Any) -> Expr:
