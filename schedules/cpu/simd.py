@@ -138,7 +138,8 @@ class Simd:
         if self.has_avx512bw:
             return llvm.permute([low, high], offsets)
         low, high = (llvm.permute([vector], offsets) for vector in (low, high))
-        return ir.let(ir.select(offsets << 28 < 0, high, low))
+        # Bound first, or Relax would widen the shift to 64 bits, where it makes no sign.
+        return ir.let(ir.select(ir.let(offsets << 28) < 0, high, low))
 
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import reference
 import tvm
-from interfaces import STATIC_ENABLED, STOCK, graph_module, run_module
+from interfaces import AVX2, STATIC_ENABLED, STOCK, graph_module, run_module
 from reference import assert_same
 from tvm import relax
 
@@ -121,3 +121,9 @@ def test_a_resize_to_a_symbolic_size(resize, rng):
     for shape in ((1, 9, 31, 3), (2, 40, 10, 3)):
         x = rng.integers(256, size=shape, dtype="uint8")
         assert_same(run(x)[0], reference.resize_area(x, (shape[1] // 2, shape[2] // 3)))
+
+
+def test_a_resize_in_a_graph_for_avx2(rng):
+    x = rng.integers(256, size=(1, 9, 31, 3), dtype="uint8")
+    module = graph_module(lambda x: tvo.relax.resize_area(x, (4, 10)), [(x.shape, "uint8")])
+    assert_same(run_module(module, AVX2)(x)[0], reference.resize_area(x, (4, 10)))

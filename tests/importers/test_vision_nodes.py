@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 from interfaces import run_module
-from models import assert_close, parse
+from models import assert_close, assert_like_onnxruntime, parse
 
 import tvm_vision_ops as tvo
 
@@ -228,6 +228,20 @@ def test_an_index_out_of_range_is_an_error(kind):
     for stray in (3, -4, 2**40):
         with pytest.raises((IndexError, RuntimeError), match="out of range"):
             function(x, index(stray))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_to_the_size_of_another_input(mode, rng):
+    signature = "(float[1,2,h,w] x, float[1,2,H,W] like) => (float[] y)"
+    options = f'mode="{mode}", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
+    model = parse(signature, f'size = Shape(like) y = Resize<{options}>(x, "", "", size)')
+    batch = normal(rng, 1, 2, 4, 7), normal(rng, 1, 2, 7, 13)
+    assert_like_onnxruntime(model, [batch], tolerance=1e-5)
+
+
+def test_scales_that_are_an_input(rng):
+    model = parse("(float[1,2,4,5] x, float[4] s) => (float[] y)", 'y = Resize(x, "", s)')
+    assert_like_onnxruntime(model, [(normal(rng, 1, 2, 4, 5), f32([1, 1, 1.5, 0.5]))])
 
 
 def test_a_tiny_constant_is_not_taken_for_zero():

@@ -5,6 +5,7 @@ import pytest
 from nets import Net, stock_steps, targets
 
 from tvm_vision_ops import records
+from tvm_vision_ops.importers.plain import resize
 
 
 def kernels(compiled):
@@ -124,7 +125,8 @@ def test_pools(rng):
     check_all_ours(net, *outputs)
 
 
-def test_resizes(rng):
+def test_resizes(rng, monkeypatch):
+    monkeypatch.delitem(resize.RULES, "Resize")  # or the importer would rewrite some as gathers
     net = Net(rng, 1, 17, 6, 8)
     x = net.Relu("x")
     modes = [("linear", c, "floor") for c in ("half_pixel", "align_corners", "asymmetric")]

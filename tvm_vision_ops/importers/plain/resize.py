@@ -59,8 +59,18 @@ class _Resize:
             return is_usual and (is_whole or is_sized) and 1 not in (self._known_sides() or ())
         floors = (self.coordinates, self.rounding) == ("asymmetric", "floor")
         repeats = floors or (self.coordinates in _CENTRED and self.rounding.startswith("round"))
-        is_dynamic = is_sized and floors and None in scales[2:]
-        return self.mode == "nearest" and ((is_whole and repeats) or is_dynamic)
+        floors_alike = is_sized and floors and (None in scales[2:] or self._floors_exactly())
+        return self.mode == "nearest" and ((is_whole and repeats) or floors_alike)
+
+    def _floors_exactly(self) -> bool:
+        """Whether onnxruntime's division in float32 picks the pixels that exact arithmetic does."""
+        assert self.x.shape and self.sizes
+        for length, size in zip(self.x.shape[2:], self.sizes.array[2:], strict=True):
+            i = np.arange(size)
+            picked = i.astype("float32") / (np.float32(size) / np.float32(length))
+            if (np.floor(picked) != i * length // size).any():
+                return False
+        return True
 
     def _known_sides(self) -> Sequence[int] | None:
         shape = self.call.node.outputs[0].shape
