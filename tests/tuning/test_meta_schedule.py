@@ -36,6 +36,7 @@ def test_a_build_uses_the_database_in_force(tmp_path, path, device, values_read)
         interfaces.run_module(model(), device.target)
 
 
+@pytest.mark.thorough
 def test_stock_tuning_leaves_the_kernels_alone(tmp_path, device, rng):
     target = tvm.target.Target({**device.target.export(), "num-cores": 2})
     with tvo.enable(), target:
