@@ -39,11 +39,11 @@ def cases():
     return [(case, x, y) for case, x, y in found if all(map(is_numeric, x + y))]
 
 
-def results_of(case, inputs):
-    """With all inputs but the first as initializers, as in real exports."""
+def results_of(case, inputs, variables):
+    """All inputs after the first `variables` are initializers."""
     model, target = onnx.ModelProto(), tvm.target.Target("llvm")
     model.CopyFrom(case.model)
-    for value, array in list(zip(model.graph.input, inputs, strict=True))[1:]:
+    for value, array in list(zip(model.graph.input, inputs, strict=True))[variables:]:
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
     models = graph.models()
     module = models.bind(tvo.from_onnx(model), None)
@@ -59,11 +59,12 @@ def results_of(case, inputs):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_none_is_silently_wrong(shard):
+@pytest.mark.parametrize("variables", [1, 99], ids=["initializers", "graph inputs"])
+def test_none_is_silently_wrong(variables, shard):
     right, own = 0, cases()[shard::SHARDS]
     for case, inputs, expected in own:
         try:
-            results = results_of(case, inputs)
+            results = results_of(case, inputs, variables)
         except Exception:  # in the import, the build or the run
             continue
         for result, wanted in zip(results, expected, strict=True):
