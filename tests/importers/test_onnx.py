@@ -90,6 +90,9 @@ FRAGMENTS = {
     "reshape": "pairs = Constant<value_ints=[-1, 2]>() y = Reshape(rows, pairs)",
     "reshape by the count": """rest = Constant<value_ints=[2, 2]>() s = Concat<axis=0>(count, rest)
         y = Reshape<allowzero=1>(rows, s)""",
+    "reshape by 0 and -1 from the data": """f = Cast<to=7>(mask) k = ReduceMin(f)
+        none = Min(k, zero) rest = Sub(none, one) two = Add(one, one)
+        s = Concat<axis=0>(none, rest, two) y = Reshape(boxes, s)""",
     "two counts that agree": "other = Compress(scores, mask) y = Mul(other, passed)",
     "fill and range": """n = Squeeze(count, zero) a = Constant<value_int=0>()
         b = Constant<value_int=1>() r = Range(a, n, b) f = Cast<to=1>(r)

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...ir import host
 from .tensors import Call, Rule, Tensor
 
 # In float16 their sums would stall or overflow.
@@ -23,13 +22,13 @@ def _in_float32(call: Call) -> list[Tensor] | None:
 
 
 def _extreme(call: Call) -> list[Tensor] | None:
-    """Of booleans, as of 0 and 1. Relay starts from the last finite float, so a graph that masks
+    """Of booleans, as of 0 and 1. TVM starts from the last finite float, so a graph that masks
     with infinities reduces in float64, whose last float narrows to an infinity.
     """
     x, *rest = call.inputs
     if x.dtype == bool:
         return [x.astype("int32").apply(call.kind, *rest, **call.attributes) > 0]
-    if host.HAS_RELAY and call.is_typed and x.dtype == "float32" and _has_infinity(call.node.graph):
+    if call.is_typed and x.dtype in ("float16", "float32") and _has_infinity(call.node.graph):
         return [x.astype("float64").apply(call.kind, *rest, **call.attributes).astype(x.dtype)]
     return None
 

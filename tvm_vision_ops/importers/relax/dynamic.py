@@ -93,6 +93,11 @@ class Dynamic(Shapes):
 
     def tile(self, x: Expr, repeats: Sequence[Index]) -> Expr:
         """As a broadcast. The loop with remainders gives wrong elements on LLVM 22 with AVX-512."""
+        if sum(isinstance(n, Value) for n in repeats) > 2:  # TVM would simplify that for minutes
+            for axis, (count, own) in enumerate(zip(repeats, self.of(x), strict=True)):
+                places = self.arange(0, count * own, 1, ir.INDEX)
+                x = self.shaped(relax.op.take(self.shaped(x), places, axis, "wrap"))
+            return x
         pairs = list(zip(repeats, self.of(x), strict=True))
         spread = self.reshape(x, [n for _, own in pairs for n in (1, own)])
         copies = self.expand(spread, [n for pair in pairs for n in pair])
