@@ -54,17 +54,14 @@ def _cumsum(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
 
 def _reshape(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     own, wanted = graph.of(inputs[0]), graph.integers(inputs[1])
-    is_from_data = graph.formulas(inputs[1]) is None  # so that any extent may be 0 or -1
-    for i, n in enumerate(wanted[: 0 if attributes.get("allowzero") else len(own)]):
-        if is_from_data or graph.is_same(n, 0):
-            wanted[i] = ir.select(n == 0, own[i], n) if isinstance(n, ir.Value) else own[i]
-    if is_from_data:
-        others = math.prod(
-            (ir.select(ir.as_value(n) < 0, 1, n) for n in wanted), start=ir.constant(1)
-        )
-        rest = math.prod(own) // ir.maximum(others, 1)
-        wanted = [ir.select(ir.as_value(n) < 0, rest, n) for n in wanted]
-    return graph.reshape(inputs[0], wanted)
+    is_from_data = graph.formulas(inputs[1]) is None
+    if not attributes.get("allowzero"):
+        for axis, (length, extent) in enumerate(zip(own, wanted, strict=False)):
+            if is_from_data:
+                wanted[axis] = ir.select(ir.as_value(extent) == 0, length, extent)
+            elif graph.is_same(extent, 0):
+                wanted[axis] = length
+    return graph.reshape(inputs[0], wanted, is_from_data=is_from_data)
 
 
 def _flatten(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:

@@ -45,11 +45,17 @@ class Dynamic(Shapes):
 
         return self.stage(stage, self.shaped(x), list(self.shape(extents).values), numbers=numbers)
 
-    def reshape(self, x: Expr, extents: Sequence[Index]) -> Expr:
-        """An extent of -1 takes what the others leave."""
-        given = [n for n in extents if not self.is_same(n, -1)]
-        rest = ir.as_value(math.prod(self.of(x))) // ir.maximum(math.prod(given), 1)
-        shape = self.shape([rest if self.is_same(n, -1) else n for n in extents])
+    def reshape(self, x: Expr, extents: Sequence[Index], *, is_from_data: bool = False) -> Expr:
+        """An extent of -1 takes what the others leave. From the data, any of them may be that."""
+
+        def unless_open(extent: Index, other: Index) -> Index:
+            if is_from_data and isinstance(extent, Value):
+                return ir.select(extent < 0, other, extent)
+            return other if self.is_same(extent, -1) else extent
+
+        given = math.prod(unless_open(n, 1) for n in extents)
+        rest = ir.as_value(math.prod(self.of(x))) // ir.maximum(given, 1)
+        shape = self.shape([unless_open(n, rest) for n in extents])
         return self.builder.emit(relax.op.reshape(self.shaped(x), shape))
 
     def aligned(self, tensors: Sequence[Expr], but: int | None = None) -> list[Expr]:
@@ -95,8 +101,8 @@ class Dynamic(Shapes):
         """As a broadcast. The loop with remainders gives wrong elements on LLVM 22 with AVX-512."""
         if sum(isinstance(n, Value) for n in repeats) > 2:  # TVM would simplify that for minutes
             for axis, (count, own) in enumerate(zip(repeats, self.of(x), strict=True)):
-                places = self.arange(0, count * own, 1, ir.INDEX)
-                x = self.shaped(relax.op.take(self.shaped(x), places, axis, "wrap"))
+                places = self.tile(self.arange(0, own, 1, ir.INDEX), [count])
+                x = self.shaped(relax.op.take(self.shaped(x), places, axis, "clip"))
             return x
         pairs = list(zip(repeats, self.of(x), strict=True))
         spread = self.reshape(x, [n for _, own in pairs for n in (1, own)])
