@@ -13,7 +13,7 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST = -m pytest --quiet --dist worksteal $(THOROUGH)
 
-.PHONY: demo test test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks tuned
+.PHONY: demo test test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks onnx-table tuned
 
 demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
@@ -75,6 +75,11 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/re
 bench-networks: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks.networks $(OPTIONS)
 	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.networks.chart)
+
+# What from_onnx accepts, and its table in the manual, from the cases that are right.
+onnx-table: .venv/relax/ready .venv/relay/ready
+	PYTHONPATH=tests $(RELAX)/python -m corpus.tabulate
+	PYTHONPATH=tests $(RELAY)/python -m corpus.tabulate
 
 tuned: .venv/relax/ready
 	$(RELAX)/python -m benchmarks.shipped

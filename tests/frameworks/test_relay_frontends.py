@@ -3,6 +3,7 @@
 import detectors
 import numpy as np
 import pytest
+import samplers
 import tensorflow as tf
 import torch
 from models import assert_close, compile_module
@@ -75,3 +76,13 @@ def test_tensorflow_nms(version, iou):
         module = bind(*relay.frontend.from_tensorflow(graph.as_graph_def(add_shapes=True)))
     expected = [tensor.numpy() for tensor in tf.nest.flatten(nms(boxes, scores))]
     assert_close(compile_module(module)(boxes, scores), expected)
+
+
+@pytest.mark.parametrize("name", samplers.SAMPLERS)
+def test_sampling(name, rng):
+    model, tensors = samplers.Sampler(name), samplers.inputs(rng)
+    types = [(f"x{n}", (tuple(x.shape), "float32")) for n, x in enumerate(tensors)]
+    with tvo.enable():
+        module = bind(*relay.frontend.from_pytorch(trace(model, tensors), types))
+    results = compile_module(module)(*(x.numpy() for x in tensors))
+    assert_close(results, [model(*tensors).numpy()], 1e-5)

@@ -5,6 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
+import samplers
 import torch
 import torchvision
 from models import assert_close, compile_module
@@ -121,26 +122,8 @@ def test_a_node_that_cannot_be_imported_is_named():
         tvo.from_exported_program(program)
 
 
-ROWS, COLUMNS = torch.tensor([[1], [-1]]), torch.tensor([-2, 0, 3])
-SAMPLERS = {
-    "bilinear": lambda x, at: functional.grid_sample(x, at, "bilinear", "zeros", False),
-    "nearest": lambda x, at: functional.grid_sample(x, at, "nearest", "border", True),
-    "bicubic": lambda x, at: functional.grid_sample(x, at, "bicubic", "reflection", False),
-    "small boxes": lambda x, at: torchvision.ops.roi_align(
-        x, functional.pad(at.reshape(-1, 2, 2).abs().cumsum(1).flatten(1), (1, 0)), 2, 0.5, -1, True
-    ),
-    "adjacent indices": lambda x, at: x[:, :, ROWS, COLUMNS],
-    "separate indices": lambda x, at: x[:, ROWS, :, COLUMNS],
-}
-
-
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", samplers.SAMPLERS)
 def test_sampling(name, rng):
-    class Model(torch.nn.Module):
-        def forward(self, x, at):
-            return SAMPLERS[name](x, at)
-
-    arrays = [rng.normal(size=shape).astype("float32") for shape in ((2, 3, 5, 6), (2, 4, 3, 2))]
-    tensors = tuple(map(torch.from_numpy, arrays))
-    run = compile_module(tvo.from_exported_program(torch.export.export(Model(), tensors)))
-    assert_close(run(*arrays), [Model()(*tensors).numpy()], 1e-5)
+    model, tensors = samplers.Sampler(name), samplers.inputs(rng)
+    run = compile_module(tvo.from_exported_program(torch.export.export(model, tensors)))
+    assert_close(run(*(x.numpy() for x in tensors)), [model(*tensors).numpy()], 1e-5)

@@ -22,10 +22,11 @@ from ..arrays.interop import Array
 from ..core import weights
 from ..core.interrupts import interruptible
 from ..ir import host
+from ..ops.checked import Checked
 from ..ops.operator import Call
 from ..ops.roi_align import RoiAlign
 from . import errors
-from .plain import indices
+from .plain import guards
 from .simplifying import simplified
 
 CHECKED_BYTES_MOST = 1 << 30  # the checker takes a serialised copy, which must be under 2 GiB
@@ -130,6 +131,9 @@ def _forget_shapes(graph: onnx.GraphProto) -> None:
             output.type.tensor_type.ClearField("shape")
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         if attribute.HasField("g"):
+            for value in attribute.g.input[2:]:  # what a loop carries may change its shape
+                for extent in value.type.tensor_type.shape.dim:
+                    extent.Clear()
             _forget_shapes(attribute.g)
 
 
@@ -137,7 +141,7 @@ def _forget_shapes(graph: onnx.GraphProto) -> None:
 def naming(node: onnx.NodeProto) -> Iterator[None]:
     """Whatever goes wrong inside is put down to `node`."""
     with errors.naming(node.name or node.output[0], node.op_type):
-        if node.domain not in ("", "ai.onnx", "com.microsoft", indices.DOMAIN):
+        if node.domain not in ("", "ai.onnx", "com.microsoft", guards.DOMAIN):
             raise NotImplementedError(f"TVM has no operators of the domain {node.domain}")
         yield
 
@@ -181,3 +185,7 @@ def roi_align(attributes: Mapping[str, Any]) -> RoiAlign:
         given("coordinate_transformation_mode") == b"half_pixel",
         given("mode", b"avg").decode(),
     )
+
+
+def checked(inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Call:
+    return Checked(attributes["error"].decode(), attributes["message"].decode()), tuple(inputs)

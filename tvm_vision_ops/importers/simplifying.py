@@ -11,8 +11,8 @@ import onnx_ir
 import onnxscript.optimizer
 from onnxscript.rewriter import _matcher
 
-from . import plain
-from .plain import indices
+from . import plain, tested
+from .plain import guards
 
 FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
 _EXACTLY = SimpleNamespace(isclose=lambda a, b, **tolerances: a == b)
@@ -22,9 +22,11 @@ def simplified(model: onnx.ModelProto) -> Any:
     editable = onnx_ir.from_proto(model)
     given = list(editable.graph.initializers.values())
     _optimize(editable)
+    tested.require_attributes(editable)
     while plain.rewrite(editable):
         _optimize(editable)
-    indices.check(editable)
+    tested.require_nodes(editable)
+    guards.insert(editable)
     result = onnx_ir.to_proto(editable)
     # ONNX Script's rules keep the last graph that they saw, which would keep its weights.
     for weight in (*given, *editable.graph.initializers.values()):

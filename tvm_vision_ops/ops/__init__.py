@@ -6,6 +6,7 @@ The functions here carry each operator's public signature and documentation. The
 
 from .all_class_nms import AllClassNms, all_class_nms
 from .argsort import Argsort
+from .checked import Checked
 from .classic_nms import ClassicNms, non_max_suppression
 from .combined_nms import CombinedNms, RegularNms, combined_nms
 from .gather import Gather, gather
@@ -39,6 +40,7 @@ KINDS: dict[str, type[Operator]] = {
         Gather,
         Argsort,
         RoiAlign,
+        Checked,
         Hessian,
         Conv2dHessian,
         *LAYERS,

@@ -13,6 +13,7 @@ from tvm import relax
 from .. import graph
 from ..hosts.relax.leftovers import schedule_leftovers
 from ..hosts.relax.planning import plan_layers
+from ..hosts.relax.views import view_reshapes
 from ..ir.host import Target
 from .dispatch import TRANSLATIONS, Dispatch, translate
 from .lowering import lower, target_of
@@ -45,7 +46,8 @@ def _insert_before(undo: ExitStack, owner: Any, name: str, *own: Any) -> None:
 
 def install(undo: ExitStack) -> None:
     # Relax has no hook for a new pass, but each of its pipelines has these two.
-    _insert_before(undo, relax.backend, "DispatchSortScan", _for_target(plan_layers), Dispatch())
+    early = _for_target(plan_layers), Dispatch(), _for_target(view_reshapes)
+    _insert_before(undo, relax.backend, "DispatchSortScan", *early)
     _insert_before(undo, relax.transform, "CallTIRRewrite", _for_target(schedule_leftovers))
     for name in TRANSLATIONS:
         if name in ("relax.cumsum", "relax.cumprod", "relax.argsort"):

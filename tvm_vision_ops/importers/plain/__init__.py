@@ -1,31 +1,52 @@
 """Rewrites the ONNX nodes that TVM's importers get wrong, or lack, into plainer ones.
 
-A rule takes a `Call`, and returns its results, or None to leave the node as it is. It may also
-simplify the node's attributes in place, or refuse it by raising.
+A rule takes a `Call`, and returns its results, or None to leave the node to the host. It may also
+simplify the node in place, or refuse it by raising.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-import onnx_ir
-
 from .. import errors
-from . import bodies, elementwise, movement, quantised, reductions, resize, sampling, windows
-from .tensors import Call, Rule
+from . import (
+    bodies,
+    control,
+    dtypes,
+    einsum,
+    elementwise,
+    movement,
+    pools,
+    quantised,
+    reductions,
+    resize,
+    sampling,
+    softmax,
+    windows,
+)
+from .tensors import Call, calls
 
-_FAMILIES = reductions, elementwise, movement, quantised, resize, sampling, windows
+# Of two rules for one node, that of the earlier family comes first.
+_FAMILIES = [dtypes, control, einsum, elementwise, movement, pools, quantised, reductions]
+_FAMILIES += [resize, sampling, softmax, windows]
 
 
 def rewrite(model: Any) -> bool:
-    """In place. Returns whether there are new nodes, which may fold, or need rewriting in turn."""
-    has_new = False
-    for node in list(onnx_ir.traversal.RecursiveGraphIterator(model.graph)):
-        call = Call(node, model.opset_imports.get("", 1))
-        rules: list[Rule] = [each.RULES[call.kind] for each in _FAMILIES if call.kind in each.RULES]
-        with errors.naming(call.name, node.op_type):
-            results = next(filter(None, (rule(call) for rule in rules if not call.is_final)), None)
-            if results is not None:
+    """In place. Returns whether there are new nodes, which may fold, or need rewriting in turn.
+
+    A node whose inputs' types are not known waits until nothing else changes.
+    """
+    for waits in (True, False):
+        ready = (call for call in calls(model) if not call.is_final)
+        if [call for call in ready if (call.is_ranked or not waits) and _rewrite(call, model)]:
+            return True
+    return False
+
+
+def _rewrite(call: Call, model: Any) -> bool:
+    with errors.naming(call.name, call.node.op_type):
+        for family in _FAMILIES:
+            if call.kind in family.RULES and (results := family.RULES[call.kind](call)):
                 call.replace(results)
-            has_new |= results is not None or bodies.expand(call, model)
-    return has_new
+                return True
+        return call.has_changed or bodies.expand(call, model)

@@ -12,7 +12,7 @@ from .tensors import Call
 
 DOMAIN = "tvo.bodies"
 _ALWAYS = {"Attention", "RotaryEmbedding", "CausalConvWithState", "GroupedMatMul"}
-_ALWAYS |= {"LogSoftmax", "MeanVarianceNormalization", "RMSNormalization"}
+_ALWAYS |= {"MeanVarianceNormalization", "RMSNormalization"}
 _ALWAYS |= {"Celu", "GeGLU", "SwiGLU", "Swish", "CenterCropPad", "Pack", "Unpack"}
 _ALWAYS |= {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 _ALWAYS |= {"BlackmanWindow", "HammingWindow", "HannWindow"}
@@ -22,8 +22,6 @@ def _is_wanted(call: Call) -> bool:
     match call.kind:
         case "Gelu":
             return call.attributes.get("approximate") == "tanh"
-        case "SpaceToDepth":
-            return call.attributes.get("mode") == "CRD"
         case "LayerNormalization":  # Relax has neither the mean nor the deviation
             return any(value.uses() or value.is_graph_output() for value in call.node.outputs[1:])
         case "Gemm":

@@ -72,6 +72,7 @@ def _expm1(call: Call) -> list[Tensor]:
 
 RULES: dict[str, Rule] = {
     "BitShift": _shift,
+    "Cast": lambda call: call.set(saturate=None, round_mode=None),  # they are for 8-bit floats
     "Clip": _clip,
     "Expm1": _expm1,
     "IsInf": _is_infinite,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from .tensors import Call, Rule, Tensor
 
 
@@ -39,4 +41,56 @@ def _one_hot(call: Call) -> list[Tensor]:
     return [values.take(0).where(is_hot, values.take(1))]
 
 
-RULES: dict[str, Rule] = {"OneHot": _one_hot, "Pad": _pad}
+def _depth_to_space(call: Call) -> list[Tensor] | None:
+    """Relay's own needs static extents."""
+    x, side = call[0], call.attributes["blocksize"]
+    if x.is_static:
+        return None
+    channels, rows, columns = x.extent(1) / side**2, x.extent(2), x.extent(3)
+    parts: list[Tensor | int]
+    if call.attributes.get("mode", "DCR") == "DCR":
+        parts, order = [side, side, channels], [0, 3, 4, 1, 5, 2]
+    else:
+        parts, order = [channels, side, side], [0, 1, 4, 2, 5, 3]
+    blocks = x.reshape([0, *parts, rows, columns]).apply("Transpose", perm=order)
+    return [blocks.reshape([0, channels, rows * side, columns * side])]
+
+
+def _space_to_depth(call: Call) -> list[Tensor] | None:
+    """Likewise, and neither host knows the order CRD."""
+    x, side, is_usual = call[0], call.attributes["blocksize"], call.attributes.get("mode") != "CRD"
+    if x.is_static and is_usual:
+        return None
+    rows, columns = x.extent(2) / side, x.extent(3) / side
+    order = [0, 3, 5, 1, 2, 4] if is_usual else [0, 1, 3, 5, 2, 4]
+    blocks = x.reshape([0, 0, rows, side, columns, side]).apply("Transpose", perm=order)
+    return [blocks.reshape([0, x.extent(1) * side**2, rows, columns])]
+
+
+def _unsqueeze(call: Call) -> None:
+    """Relay needs a vector of axes, of which none is negative if there are several."""
+    named = call.optional(1)
+    given = call.attributes.get("axes") if named is None else named.array
+    if given is None or call[0].shape is None:
+        return
+    axes = sorted(int(axis) % (call[0].rank + np.size(given)) for axis in np.ravel(given))
+    if named is None:
+        call.set(axes=axes)
+    elif named.shape != (1,) and axes != given.tolist():
+        call.substitute({1: call.constant(axes, "int64")})
+
+
+def _scatter(call: Call) -> None:
+    if call.attributes.get("reduction") == "none":
+        call.set(reduction=None)
+
+
+RULES: dict[str, Rule] = {
+    "DepthToSpace": _depth_to_space,
+    "OneHot": _one_hot,
+    "Pad": _pad,
+    "ScatterElements": _scatter,
+    "ScatterND": _scatter,
+    "SpaceToDepth": _space_to_depth,
+    "Unsqueeze": _unsqueeze,
+}

@@ -41,10 +41,10 @@ def _quantise(call: Call) -> list[Tensor] | None:
 
 
 def _dequantise(call: Call) -> list[Tensor] | None:
-    if not call.attributes.get("block_size") or (scale := _spread(call, 1)) is None:
+    is_usual = call[1].dtype == "float32" and not call.attributes.get("block_size")
+    if is_usual or (scale := _spread(call, 1)) is None:
         return None
-    x, zero = call[0].astype(scale.dtype), _spread(call, 2)
-    return [(x if zero is None else x - zero.astype(scale.dtype)) * scale]
+    return [_real(call[0], scale.astype("float32"), _spread(call, 2)).astype(scale.dtype)]
 
 
 def _quantise_dynamically(call: Call) -> list[Tensor]:
@@ -57,7 +57,8 @@ def _quantise_dynamically(call: Call) -> list[Tensor]:
 
 def _integer_product(kind: str, call: Call) -> list[Tensor] | None:
     """Relax has none. In float64 the sums are exact."""
-    if host.HAS_RELAY and all(zero.shape in ((), (1,)) for zero in call.inputs[2:]):
+    is_plain = all(zero.shape in ((), (1,)) for zero in call.inputs[2:])
+    if host.HAS_RELAY and is_plain and (kind == "Conv" or call[0].dtype == call[1].dtype):
         return None
     a, b = (call[n].astype("float64") for n in (0, 1))
     if (zero := call.optional(2)) is not None:

@@ -8,26 +8,12 @@ import numpy as np
 
 from .tensors import Call, Rule, Tensor
 
-# In float16 their sums would stall or overflow.
-_SUMMING = ["InstanceNormalization", "LRN", "LogSoftmax", "MeanVarianceNormalization"]
-_SUMMING += ["RoiAlign"]
-_SUMMING += [f"Reduce{n}" for n in ("L1", "L2", "LogSum", "LogSumExp", "Mean", "Sum", "SumSquare")]
-
-
-def _in_float32(call: Call) -> list[Tensor] | None:
-    if call[0].dtype != "float16":
-        return None
-    x, *rest = (x.astype("float32") if x.dtype == "float16" else x for x in call.inputs)
-    return [x.apply(call.kind, *rest, **call.attributes).astype("float16")]
-
 
 def _extreme(call: Call) -> list[Tensor] | None:
-    """Of booleans, as of 0 and 1. TVM starts from the last finite float, so a graph that masks
-    with infinities reduces in float64, whose last float narrows to an infinity.
+    """TVM starts from the last finite float. So a graph that masks with infinities reduces in
+    float64, whose last float narrows to an infinity.
     """
     x, *rest = call.inputs
-    if x.dtype == bool:
-        return [x.astype("int32").apply(call.kind, *rest, **call.attributes) > 0]
     if call.is_typed and x.dtype in ("float16", "float32") and _has_infinity(call.node.graph):
         return [x.astype("float64").apply(call.kind, *rest, **call.attributes).astype(x.dtype)]
     return None
@@ -54,9 +40,46 @@ def _global_norm(call: Call) -> list[Tensor]:
     return [terms.sum(2).apply("Pow", x.like(1 / p)).reshape([0, 0] + [1] * (x.rank - 2))]
 
 
-def _batch_norm(call: Call) -> None:
+def _global_maximum(call: Call) -> list[Tensor] | None:
+    x = call[0]
+    return None if x.is_static else [x.reduce("Max", *range(2, x.rank), keepdims=True)]
+
+
+def _local_response(call: Call) -> list[Tensor]:
+    """The channels are pooled as if they were rows."""
+    x, given = call[0], call.attributes
+    size, squares = given["size"], (x * x).reshape([0, 1, x.extent(1), -1])
+    window = {"kernel_shape": [size, 1], "pads": [(size - 1) // 2, 0, size // 2, 0]}
+    means = squares.apply("AveragePool", count_include_pad=1, **window).apply(
+        "Reshape", x.extents()
+    )
+    scale = means * given.get("alpha", 1e-4) + given.get("bias", 1)
+    return [x / scale.apply("Pow", x.like(given.get("beta", 0.75)))]
+
+
+def _layer_norm(call: Call) -> list[Tensor] | None:
+    """Relax's own cannot broadcast the scale or the shift, so those are applied after it."""
+    x, *factors = call.inputs
+    own = x.shape and x.shape[call.attributes.get("axis", -1) :]
+    if not own or None in own or len(call.node.outputs) > 1 or all(n.shape == own for n in factors):
+        return None
+    scaled = call.again(x, x.like(np.ones([n or 0 for n in own]))) * factors[0]
+    return [sum(factors[1:], scaled)]
+
+
+def _batch_norm(call: Call) -> list[Tensor] | None:
+    """The hosts take only float32 throughout."""
     if call.attributes.get("training_mode"):
         raise NotImplementedError("it is in training mode: export the model after eval()")
+    if all(x.dtype == "float32" for x in call.inputs):
+        return None
+    wide, shape = (
+        "float64" if call[0].dtype == "float64" else "float32",
+        [-1] + [1] * (call[0].rank - 2),
+    )
+    scale, shift, mean, variance = (x.astype(wide).reshape(shape) for x in call.inputs[1:])
+    factor = scale / (variance + call.attributes.get("epsilon", 1e-5)).apply("Sqrt")
+    return [((call[0].astype(wide) - mean) * factor + shift).astype(call[0].dtype)]
 
 
 def _recurrent(call: Call) -> None:
@@ -68,12 +91,15 @@ def _fourier(call: Call) -> NoReturn:
     raise NotImplementedError("TVM has no correct Fourier transform")
 
 
-RULES: dict[str, Rule] = dict.fromkeys(_SUMMING, _in_float32) | {
+RULES: dict[str, Rule] = {
     "BatchNormalization": _batch_norm,
     "DFT": _fourier,
     "GRU": _recurrent,
     "GlobalLpPool": _global_norm,
+    "GlobalMaxPool": _global_maximum,
+    "LRN": _local_response,
     "LSTM": _recurrent,
+    "LayerNormalization": _layer_norm,
     "LpNormalization": _normalise,
     "RNN": _recurrent,
     "ReduceMax": _extreme,

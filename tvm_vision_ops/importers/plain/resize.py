@@ -47,7 +47,8 @@ class _Resize:
     def suits_host(self) -> bool:
         """Whether the hosts are right, and plan it as a layer: an image's plainest enlargements."""
         is_special = self.antialias or self.keeps_aspect or "axes" in self.call.attributes
-        if is_special or (self.is_old and not (host.HAS_RELAY and self.mode == "nearest")):
+        is_relays = host.HAS_RELAY and self.mode == "nearest" and self.x.is_static
+        if is_special or (self.is_old and not is_relays):
             return False
         scales = self._known_scales(range(4) if self.x.shape is None else range(self.x.rank))
         if len(scales) != 4 or not {1, None}.issuperset(scales[:2]) or self.x.dtype.kind != "f":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,16 @@ import onnx_ir
 type Operand = Tensor | float | Sequence[float] | np.ndarray[Any, Any]
 type Rule = Callable[[Call], Sequence[Tensor] | None]
 
-_SINCE_AXES_ARE_INPUTS = 13
+_SINCE_AXES_ARE_INPUTS = {"Sum": 13, "Max": 18, "Min": 18, "Prod": 18}
 _FINAL = "tvo.final"
+
+
+def calls(model: Any) -> Iterator[Call]:
+    """Of the nodes that there are now. A loop's body is left out: it becomes a model of its own."""
+    nodes = onnx_ir.traversal.RecursiveGraphIterator(
+        model.graph, recursive=lambda node: node.op_type != "Loop"
+    )
+    return (Call(node, model.opset_imports.get("", 1)) for node in list(nodes))
 
 
 class Call:
@@ -22,7 +30,7 @@ class Call:
         self.node, self.opset, self.made = node, opset, list[Any]()
         self.kind: str = f"{node.domain}.{node.op_type}".removeprefix(".")
         self.name = str(node.name or node.outputs[0].name)
-        self.is_final = _FINAL in node.meta
+        self.is_final, self.has_changed = _FINAL in node.meta, False
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -43,6 +51,11 @@ class Call:
     def is_typed(self) -> bool:
         """Whether the inputs' dtypes are known. One that is not is taken for float32."""
         return all(x.value.dtype is not None for x in self.inputs)
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether their ranks are known too."""
+        return self.is_typed and all(x.shape is not None for x in self.inputs)
 
     def optional(self, place: int) -> Tensor | None:
         """None for an input that is left out, or is empty."""
@@ -74,11 +87,22 @@ class Call:
         self.made[-1].meta[_FINAL] = True
         return result
 
+    def substitute(self, inputs: Mapping[int, Tensor]) -> None:
+        """Gives the node itself other inputs, by their places."""
+        self.node.prepend(self.made)
+        for place, tensor in inputs.items():
+            self.node.replace_input_with(place, tensor.value)
+        self.has_changed = True
+
+    def finish(self) -> None:
+        """The node itself goes to the host as it now is."""
+        self.node.meta[_FINAL] = True
+
     def replace(self, results: Sequence[Tensor]) -> None:
         node = self.node
         values = [result.apply("Identity").value for result in results]
         onnx_ir.convenience.replace_nodes_and_values(
-            node.graph, node, [node], self.made, node.outputs, values
+            node.graph, node, [node], self.made, node.outputs[: len(values)], values
         )
 
 
@@ -115,6 +139,10 @@ class Tensor:
         return len(self.shape)
 
     @property
+    def is_static(self) -> bool:
+        return self.shape is not None and None not in self.shape
+
+    @property
     def array(self) -> Any:
         """None unless it is a constant."""
         tensor = onnx_ir.convenience.get_const_tensor(self.value)
@@ -135,6 +163,13 @@ class Tensor:
 
     def apply(self, kind: str, *others: Tensor, **attributes: Any) -> Tensor:
         return self.call.make(kind, [self, *others], self.dtype, **attributes)
+
+    def sibling(self, dtype: Any) -> Tensor:
+        """A further result of the node that made this one."""
+        node = self.value.producer()
+        node.resize_outputs(len(node.outputs) + 1)
+        node.outputs[-1].name = f"{node.name}:{len(node.outputs)}"
+        return Tensor(self.call, node.outputs[-1], np.dtype(dtype))
 
     def astype(self, dtype: Any) -> Tensor:
         to = onnx_ir.DataType.from_numpy(np.dtype(dtype))
@@ -172,9 +207,13 @@ class Tensor:
         return self.apply("Reshape", self.call.make("Concat", vectors, "int64", axis=0))
 
     def sum(self, axis: int, *, keepdims: bool = False) -> Tensor:
-        if self.call.opset < _SINCE_AXES_ARE_INPUTS:
-            return self.apply("ReduceSum", axes=[axis], keepdims=int(keepdims))
-        return self.apply("ReduceSum", self.call.constant([axis], "int64"), keepdims=int(keepdims))
+        return self.reduce("Sum", axis, keepdims=keepdims)
+
+    def reduce(self, kind: str, *axes: int, keepdims: bool = False) -> Tensor:
+        if self.call.opset < _SINCE_AXES_ARE_INPUTS[kind]:
+            return self.apply(f"Reduce{kind}", axes=axes, keepdims=int(keepdims))
+        named = self.call.constant(axes, "int64")
+        return self.apply(f"Reduce{kind}", named, keepdims=int(keepdims))
 
     def rounded(self) -> Tensor:
         """To the nearest integer, and of two to the even one, for numbers of up to 2^21.

@@ -1,8 +1,7 @@
-"""Pools and convolutions, with `auto_pad`, `ceil_mode` and `output_shape` made explicit padding."""
+"""Sliding windows, and convolutions with `auto_pad` and `output_shape` made explicit padding."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 
 from .tensors import Call, Rule, Tensor
 
-_SINCE_PADS_ARE_INPUTS = 11
+SINCE_PADS_ARE_INPUTS = 11
 
 
-class _Window:
+class Window:
     def __init__(self, call: Call) -> None:
         given = call.attributes
         kernel: Any = given.get("kernel_shape") or (call[1].shape or ())[2:]
@@ -37,58 +36,56 @@ class _Window:
         totals = []
         for length, span, stride in zip(self.lengths, self.spans, self.strides, strict=True):
             if length is None and stride > 1:
-                if self.auto == "SAME_LOWER":
-                    raise NotImplementedError("SAME_LOWER with a stride needs static extents")
                 return None
             totals.append(max(span - 1 - ((length or 1) - 1) % stride, 0))
         return self.split(totals)
 
+    def padded(self, x: Tensor, filler: Tensor) -> Tensor:
+        """For SAME padding that depends on a dynamic extent."""
+        if x.call.opset < SINCE_PADS_ARE_INPUTS:
+            raise NotImplementedError("auto_pad with a stride needs static extents, or opset 11")
+        lengths = x.extents().take(range(2, 2 + self.rank)) - 1
+        totals = lengths / self.strides * self.strides + self.spans - 1 - lengths
+        totals, none = totals.maximum(0), totals.like([0, 0])
+        before = (totals + int(self.auto != "SAME_UPPER")) / 2
+        return x.apply("Pad", none.apply("Concat", before, none, totals - before, axis=0), filler)
 
-def _convolution(call: Call) -> None:
-    window = _Window(call)
-    if window.is_known and window.auto != "NOTSET" and (pads := window.explicit()) is not None:
-        call.set(auto_pad=None, pads=pads)
 
-
-def _pool(call: Call) -> list[Tensor] | None:
-    window, given = _Window(call), call.attributes
+def _convolution(call: Call) -> list[Tensor] | None:
+    window, (x, *rest) = Window(call), call.inputs
+    if not window.is_known:
+        return None
     if (pads := window.explicit()) is None:
-        return None
-    before, after = pads[: window.rank], pads[window.rank :]
-    wider = after
-    if given.get("ceil_mode") and not window.auto.startswith("SAME"):
-        # Room for a window that runs over the end, but none for one that starts beyond it.
-        triples = zip(after, window.strides, window.spans, strict=True)
-        wider = [max(pad, min(pad + stride, span) - 1) for pad, stride, span in triples]
-    if not given.get("count_include_pad") or wider == after:
-        call.set(auto_pad=None, ceil_mode=None, pads=before + wider)
-        return None
-    # The padding counts, but that room does not.
-    x, amounts = call[0], [0, 0, *before, 0, 0, *after]
-    if call.opset < _SINCE_PADS_ARE_INPUTS:
-        x = x.apply("Pad", pads=amounts)
-    else:
-        x = x.apply("Pad", call.constant(amounts, "int64"))
-    room = [0] * window.rank + [a - b for a, b in zip(wider, after, strict=True)]
-    kept = {name: given[name] for name in ("kernel_shape", "strides", "dilations") if name in given}
-    return [x.apply("AveragePool", pads=room, **kept)]
+        filler = rest[1] if call.kind == "ConvInteger" and call.optional(2) else x.like(0)
+        call.substitute({0: window.padded(x, filler)})
+    call.set(auto_pad=None, pads=pads)
+    return _as_image(call) if window.rank == 1 and call.kind == "Conv" else None
 
 
-def _norm_pool(call: Call) -> list[Tensor]:
-    x, given = call[0], dict(call.attributes)
-    p, taps = given.pop("p", 2), math.prod(given["kernel_shape"])
-    if given.get("ceil_mode"):
-        raise NotImplementedError("ceil_mode is supported only in MaxPool and AveragePool")
-    means = (
-        x.apply("Abs").apply("Pow", x.like(p)).apply("AveragePool", count_include_pad=1, **given)
+def _as_image(call: Call) -> list[Tensor]:
+    """One axis becomes an image of one row, which the hosts build for any shape, and plan."""
+    given, (x, weights, *rest) = call.attributes, call.inputs
+    for name, first in {
+        "kernel_shape": 1,
+        "strides": 1,
+        "dilations": 1,
+        "output_padding": 0,
+    }.items():
+        given |= {name: [first, *given[name]]} if name in given else {}
+    before, after = given.get("pads", [0, 0])
+    operands = (tensor.reshape([0, 0, 1, -1]) for tensor in (x, weights))
+    result = call.make(
+        call.kind, [*operands, *rest], x.dtype, **given | {"pads": [0, before, 0, after]}
     )
-    return [(means * taps).apply("Pow", x.like(1 / p))]
+    return [result.reshape([0, 0, -1])]
 
 
 def _transposed(call: Call) -> list[Tensor] | None:
     """Relay has no dilation here, so constant weights are spread out among zeros."""
-    window = _Window(call)
+    window = Window(call)
     _pad_transposed(call, window)
+    if window.rank == 1:
+        return _as_image(call)
     weights, dilations = call[1].array, call.attributes.get("dilations", [1])
     if weights is None or max(dilations) == 1:
         return None
@@ -98,7 +95,7 @@ def _transposed(call: Call) -> list[Tensor] | None:
     return [call.again(*inputs, dilations=None, kernel_shape=window.spans)]
 
 
-def _pad_transposed(call: Call, window: _Window) -> None:
+def _pad_transposed(call: Call, window: Window) -> None:
     given = call.attributes
     wanted = given.get("output_shape")
     if not window.is_known or (wanted is None and window.auto == "NOTSET"):
@@ -119,10 +116,7 @@ def _pad_transposed(call: Call, window: _Window) -> None:
 
 
 RULES: dict[str, Rule] = {
-    "AveragePool": _pool,
     "Conv": _convolution,
     "ConvInteger": _convolution,
     "ConvTranspose": _transposed,
-    "LpPool": _norm_pool,
-    "MaxPool": _pool,
 }

@@ -17,7 +17,7 @@ from ...ir import Index
 from ...ir.host import Expr
 from ...relax.nodes import make_node
 from .. import onnx as shared
-from ..plain.indices import REQUIRE_ZEROS
+from ..plain.guards import CHECKED
 from .dynamic import Dynamic
 from .shapes import dtype_of, is_constant
 
@@ -166,10 +166,6 @@ def _roi_align(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     return graph.channels_last(shared.roi_align(attributes), inputs[0], boxes, images)
 
 
-def _require_zeros(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
-    return make_node(ops.gather(relax.const([0], ir.INDEX), inputs[0]))
-
-
 def _constant(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     value = shared.constant(attributes)
     return None if value is None else relax.const(value, value.dtype.name)
@@ -191,11 +187,22 @@ def _widen_indices(graph: Dynamic, inputs: Any, attributes: Any) -> None:
         inputs[1] = graph.shaped(relax.op.astype(inputs[1], ir.INDEX))
 
 
+def _name_updates(graph: Dynamic, inputs: Any, attributes: Any) -> None:
+    """Relax must be able to prove that their extents are those of the others."""
+    shape, (*leading, depth) = graph.of(inputs[0]), graph.of(inputs[1])
+    assert isinstance(depth, int)
+    pairs = zip(shape[depth:], graph.of(inputs[2])[len(leading) :], strict=True)
+    shape[depth:] = [own if isinstance(own, int) else other for own, other in pairs]
+    inputs[0] = graph.assume(inputs[0], shape)
+    inputs[2] = graph.assume(inputs[2], leading + shape[depth:])
+
+
 # These change the inputs, for Relax's own converter.
-PREPARERS = {"GatherND": _widen_indices, "Resize": _settle_size}
+PREPARERS = {"GatherND": _widen_indices, "Resize": _settle_size, "ScatterND": _name_updates}
 CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "ArgMax": partial(_extreme, relax.op.argmax),
     "ArgMin": partial(_extreme, relax.op.argmin),
+    CHECKED: lambda graph, inputs, given: make_node(shared.checked(inputs, given)),
     "Compress": _compress,
     "Constant": _constant,
     "ConstantOfShape": _fill,
@@ -210,7 +217,6 @@ CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "NonZero": lambda graph, inputs, _: graph.nonzero(inputs[0]),
     "Pad": _pad,
     "Range": _range,
-    REQUIRE_ZEROS: _require_zeros,
     "Reshape": _reshape,
     "RoiAlign": _roi_align,
     "Slice": _slice,

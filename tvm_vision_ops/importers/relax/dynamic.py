@@ -99,11 +99,6 @@ class Dynamic(Shapes):
 
     def tile(self, x: Expr, repeats: Sequence[Index]) -> Expr:
         """As a broadcast. The loop with remainders gives wrong elements on LLVM 22 with AVX-512."""
-        if sum(isinstance(n, Value) for n in repeats) > 2:  # TVM would simplify that for minutes
-            for axis, (count, own) in enumerate(zip(repeats, self.of(x), strict=True)):
-                places = self.tile(self.arange(0, own, 1, ir.INDEX), [count])
-                x = self.shaped(relax.op.take(self.shaped(x), places, axis, "clip"))
-            return x
         pairs = list(zip(repeats, self.of(x), strict=True))
         spread = self.reshape(x, [n for _, own in pairs for n in (1, own)])
         copies = self.expand(spread, [n for pair in pairs for n in pair])
@@ -178,6 +173,8 @@ class Dynamic(Shapes):
         swap[axis], swap[-1] = swap[-1], swap[axis]
         order = relax.op.argsort(self.transposed(x, swap), descending=largest, dtype=ir.INDEX)
         indices = self.transposed(self.slice(order, {-1: (0, count, 1)}), swap)
+        if self.is_same(count, 0):  # which Relax's gather refuses
+            return [self.slice(x, {axis: (0, 0, 1)}), indices]
         return [self.builder.emit(relax.op.gather_elements(x, indices, axis % len(swap))), indices]
 
     def transposed(self, x: Expr, axes: list[int]) -> Expr:

@@ -14,6 +14,7 @@ from tvm.relax.frontend.onnx import onnx_frontend
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
 from ...ir.host import Expr
+from .. import loops
 from .. import onnx as shared
 from ..errors import UnsupportedNodeError
 from . import formulas
@@ -21,6 +22,7 @@ from .converters import CONVERTERS, PREPARERS
 from .dynamic import Dynamic
 from .finishing import finish
 from .shapes import dtype_of, is_tensor, objects
+from .submodels import Submodels
 
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Sum", "Mean", "Where"}
 _BROADCASTING |= {"And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
@@ -70,6 +72,11 @@ class _Importer(ONNXGraphImporter):
             with shared.naming(node):
                 if node.op_type == "If":
                     self._nodes.update(zip(node.output, self._choose(node), strict=True))
+                elif node.op_type == "Loop":
+                    results = loops.convert(
+                        Submodels(self.graph, convert), node, self._nodes, self.opset
+                    )
+                    self._nodes.update(zip(node.output, results, strict=False))
                 else:
                     super()._construct_nodes(SimpleNamespace(node=[node]))
                 for name in node.output:

@@ -17,10 +17,13 @@ from ...ir import host
 from ...ir.host import Expr
 from ...ops.roi_align import RoiAlign
 from ...relax.nodes import make_node
+from .. import submodels
 from ..errors import naming
+from . import onnx
 from .dynamic import Dynamic
 from .finishing import finish
 from .shapes import dtype_of, is_tensor
+from .submodels import Submodels
 
 
 def from_exported_program(program: Any) -> Any:
@@ -119,6 +122,10 @@ def _grid_sample(graph: Dynamic, node: Any, x: Expr, grid: Expr, *options: Any) 
     return relax.op.image.grid_sample(x, planes, method, "NCHW", padding, options[2])
 
 
+def _deform_conv2d(graph: Dynamic, node: Any, *arguments: Any) -> Expr:
+    return submodels.deform_conv2d(Submodels(graph, onnx.convert), *arguments)
+
+
 def _roi_align(graph: Dynamic, node: Any, x: Expr, rois: Expr, *options: Any) -> Expr:
     scale, height, width, ratio, is_aligned = options
     images, boxes = (graph.slice(rois, {1: (*ends, 1)}) for ends in ((0, 1), (1, 5)))
@@ -155,6 +162,7 @@ _CONVERTERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("any.default", "any.dim", "any.dims"), _any),
     "constant_pad_nd.default": _pad,
     "cumsum.default": _cumsum,
+    "deform_conv2d.default": _deform_conv2d,
     "grid_sampler_2d.default": _grid_sample,
     "index.Tensor": _index,
     "masked_select.default": _masked_select,

@@ -14,8 +14,8 @@ from ... import ir, ops
 from ...ir.host import Expr
 from ...relay.nodes import make_node
 from .. import onnx as shared
-from ..plain.indices import REQUIRE_ZEROS
-from .dynamic import kept, sliced
+from ..plain.guards import CHECKED
+from .dynamic import channels_last, kept, sliced
 
 
 def _number(tensor: Expr) -> Any:
@@ -134,12 +134,6 @@ def _clip(inputs: Any, attributes: Any) -> Expr:
     return x
 
 
-def _roi_align(inputs: Any, attributes: Any) -> Expr:
-    x = relay.transpose(inputs[0], [0, 2, 3, 1])
-    pooled = make_node((shared.roi_align(attributes), (x, inputs[1], inputs[2])))
-    return relay.transpose(pooled, [0, 3, 1, 2])
-
-
 def _cast(inputs: Any, attributes: Any) -> Expr:
     """From float64 straight to float16, TVM's runtime gives wrong results."""
     is_to_half = attributes["to"] == onnx.TensorProto.FLOAT16
@@ -195,6 +189,7 @@ def _matmul(inputs: Any, attributes: Any) -> Expr:
 
 CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "Cast": _cast,
+    CHECKED: lambda inputs, attributes: make_node(shared.checked(inputs, attributes)),
     "Clip": _clip,
     "Constant": _constant,
     "CumSum": _cumsum,
@@ -203,8 +198,7 @@ CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "MatMul": _matmul,
     "NonMaxSuppression": lambda x, a: kept(shared.non_max_suppression(list(x), a, _number)),
     "Pad": _pad,
-    REQUIRE_ZEROS: lambda x, _: make_node(ops.gather(relay.const([0], ir.INDEX), x[0])),
-    "RoiAlign": _roi_align,
+    "RoiAlign": lambda inputs, attributes: channels_last(shared.roi_align(attributes), *inputs),
     "Shape": _shape,
     "Slice": _slice,
     "Split": _split,

@@ -15,7 +15,7 @@ from tvm import relay
 from ... import ir, te
 from ...ir import Value
 from ...ir.host import Expr
-from ...ops.operator import Call
+from ...ops.operator import Call, Operator
 from ...relay.nodes import ATTRS, FIELD, make_node
 from ..slices import span
 
@@ -36,6 +36,12 @@ def kept(call: Call) -> Expr:
     """The rows that an NMS keeps, without their padding."""
     rows, count = make_node((call[0].trimmed() or call[0], call[1]))
     return sliced(rows, 0, 0, count)
+
+
+def channels_last(operator: Operator, x: Expr, *rest: Expr) -> Expr:
+    """An operator of channels-last images, on and for channels-first ones."""
+    result = make_node((operator, (relay.transpose(x, [0, 2, 3, 1]), *rest)))
+    return relay.transpose(result, [0, 3, 1, 2])
 
 
 def _span(

@@ -13,13 +13,19 @@ from tvm.relay.frontend.common import infer_value
 
 from ... import ops
 from ...ir.host import Expr
+from ...ops.roi_align import RoiAlign
 from ...relay.nodes import make_node
-from .dynamic import kept, sliced
+from .dynamic import channels_last, kept, sliced
 
 
 def install(undo: ExitStack) -> None:
-    undo.enter_context(mock.patch.object(pytorch.PyTorchOpConverter, "nms", _nms))
-    undo.enter_context(mock.patch.object(pytorch.PyTorchOpConverter, "cumsum", _cumsum))
+    methods = {
+        "cumsum": _cumsum,
+        "deform_conv2d": _deform_conv2d,
+        "nms": _nms,
+        "roi_align": _roi_align,
+    }
+    undo.enter_context(mock.patch.multiple(pytorch.PyTorchOpConverter, **methods))
     converters: dict[str, Any] = {"ResizeArea": _resize_area}
     converters |= {f"NonMaxSuppressionV{n}": partial(_tensorflow_nms, n) for n in range(2, 6)}
     undo.enter_context(mock.patch.dict(tensorflow_ops._convert_map, converters))
@@ -35,6 +41,22 @@ def _cumsum(converter: Any, inputs: Any, input_types: Any) -> Expr:
     x, axis, dtype = inputs
     usual = input_types[0] if "float" in input_types[0] else "int64"
     return relay.cumsum(x, axis, usual if dtype is None else pytorch._convert_dtype_value(dtype))
+
+
+def _deform_conv2d(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    """Relay's own drops the mask."""
+    from .. import submodels  # only this converter needs onnx
+    from .onnx import convert
+    from .submodels import Submodels
+
+    return submodels.deform_conv2d(Submodels(convert), *inputs)
+
+
+def _roi_align(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    x, rois, scale, height, width, ratio, is_aligned = inputs
+    images = relay.cast(relay.take(rois, relay.const(0), 1), "int64")
+    kernel = RoiAlign(height, width, scale, max(ratio, 0), bool(is_aligned), "avg")
+    return channels_last(kernel, x, relay.take(rois, relay.const([1, 2, 3, 4]), 1), images)
 
 
 def _tensorflow_nms(version: int, inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:

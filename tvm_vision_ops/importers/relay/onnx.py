@@ -15,8 +15,11 @@ from tvm.relay.frontend import onnx as stock
 from tvm.relay.frontend.common import infer_shape, infer_type
 
 from ...ir.host import Expr
+from .. import loops
 from .. import onnx as shared
 from .converters import CONVERTERS
+from .dynamic import sliced
+from .submodels import Submodels
 
 _OF_NOTHING = {"ReduceMax": -math.inf, "ReduceMin": math.inf}
 _DTYPES = {n: onnx.helper.tensor_dtype_to_np_dtype(n) for n in onnx.helper.get_all_tensor_dtypes()}
@@ -59,11 +62,39 @@ class _Importer(stock.GraphProto):
         meanings: dict[Expr, Expr] = {}
         for node in graph.node:
             with shared.naming(node):
-                super()._construct_nodes(SimpleNamespace(node=[node]))
+                if node.op_type == "If":
+                    self._nodes.update(zip(node.output, self._choose(node), strict=True))
+                elif node.op_type == "Loop":
+                    results = loops.convert(Submodels(convert), node, self._nodes, self.opset)
+                    self._nodes.update(zip(node.output, results, strict=False))
+                else:
+                    super()._construct_nodes(SimpleNamespace(node=[node]))
                 for name in (name for name in node.output if abbreviates and name in self._nodes):
                     self._nodes[name] = _abbreviated(name, self._nodes[name], meanings)
         for name in (output.name for output in graph.output if meanings):
             self._nodes[name] = _restored(self._nodes[name], meanings)
+
+    def _choose(self, node: onnx.NodeProto) -> list[Expr]:
+        """Relay's own broadcasts results of different ranks, and needs equal extents."""
+        branches = {attribute.name: attribute.g for attribute in node.attribute}
+        arms = [self._branch(branches[f"{name}_branch"]) for name in ("then", "else")]
+        for place, pair in enumerate(zip(*arms, strict=True)):
+            first, second = (
+                [n if isinstance(n, int) else None for n in infer_shape(x)] for x in pair
+            )
+            if len(first) != len(second):
+                raise ValueError("the branches' results differ in rank")
+            for axis, (a, b) in enumerate(zip(first, second, strict=True)):
+                for arm, extent in zip(arms, (a, b), strict=True):
+                    if extent is not None and a != b:
+                        arm[place] = sliced(arm[place], axis, 0, extent)  # which makes it dynamic
+        chosen = relay.If(relay.reshape(self._nodes[node.input[0]], []), *map(relay.Tuple, arms))
+        return [relay.TupleGetItem(chosen, place) for place in range(len(node.output))]
+
+    def _branch(self, body: onnx.GraphProto) -> list[Expr]:
+        self._parse_graph_initializers(body)
+        self._construct_nodes(body)
+        return [self._nodes[output.name] for output in body.output]
 
     def _convert_operator(self, name: str, inputs: Any, attributes: Any, opset: int) -> Expr:
         if name.startswith("Reduce") and isinstance(inputs[1], relay.Constant):

@@ -1,0 +1,105 @@
+"""Bad input to imported nodes, and sizes that come from the data."""
+
+import devices
+import numpy as np
+import pytest
+from corpus.case import from_onnxruntime
+from corpus.seeded import model_of, normal
+from interfaces import run_module
+from models import assert_close, assert_like_onnxruntime, parse
+
+import tvm_vision_ops as tvo
+
+f32 = np.float32
+
+
+def run(model, *arrays):
+    with tvo.enable():
+        return run_module(tvo.from_onnx(model), devices.current.target)(*arrays)
+
+
+@pytest.mark.parametrize(
+    "kind", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"]
+)
+def test_an_index_out_of_range_is_an_error(kind):
+    shape, updates = (1, 1) if "ND" in kind else (1,), [f32([9])] * kind.startswith("Scatter")
+    x, index = f32([1, 2, 3]), lambda n: np.full(shape, n)
+    with tvo.enable():
+        module = tvo.from_onnx(model_of(kind, 18, [x, index(0)], updates, {}))
+        function = run_module(module, devices.current.target)
+    assert_close(function(x, index(-1)), [f32([1, 2, 9] if updates else [3])])
+    for stray in (3, -4, 2**40):
+        with pytest.raises((IndexError, RuntimeError), match="out of range"):
+            function(x, index(stray))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_to_the_size_of_another_input(mode, rng):
+    signature = "(float[1,2,h,w] x, float[1,2,H,W] like) => (float[] y)"
+    options = f'mode="{mode}", nearest_mode="floor", coordinate_transformation_mode="asymmetric"'
+    model = parse(signature, f'size = Shape(like) y = Resize<{options}>(x, "", "", size)')
+    batch = normal(rng, 1, 2, 4, 7), normal(rng, 1, 2, 7, 13)
+    assert_like_onnxruntime(model, [batch], tolerance=1e-5)
+
+
+def test_scales_that_are_an_input(rng):
+    model = parse("(float[1,2,4,5] x, float[4] s) => (float[] y)", 'y = Resize(x, "", s)')
+    assert_like_onnxruntime(model, [(normal(rng, 1, 2, 4, 5), f32([1, 1, 1.5, 0.5]))])
+
+
+def test_a_tiny_constant_is_not_taken_for_zero():
+    body = "tiny = Constant<value_float=1e-9>() sum = Add(x, tiny) y = Div(x, sum)"
+    assert_close(run(parse("(float[2] x) => (float[2] y)", body), f32([0, 1])), [f32([0, 1])])
+
+
+def test_a_node_that_would_be_wrong_is_refused():
+    body = "y, m, v = BatchNormalization<training_mode=1>(x, c, c, c, c)"
+    model = parse("(float[2,3] x, float[3] c) => (float[2,3] y, float[3] m, float[3] v)", body)
+    with pytest.raises(ValueError, match=r"'y' \(BatchNormalization\).*training mode"):
+        tvo.from_onnx(model)
+
+
+BAD_NUMBERS = {
+    "divided by zero": ("n = Cast<to=7>(x) q = Div(n, k) y = Cast<to=1>(q)", 2, 0),
+    "does not fit": (
+        "rest = Constant<value_ints=[2]>() s = Concat<axis=0>(k, rest) y = Reshape(x, s)",
+        3,
+        900,
+    ),
+    "k is not within": ("y, places = TopK(x, k)", 2, 7),
+    "size is negative": ("y = Tile(x, k)", 2, -3),
+    "step is zero": (
+        "d = Squeeze(k) a = Constant<value_int=0>() b = Constant<value_int=5>() "
+        "r = Range(a, b, d) y = Cast<to=1>(r)",
+        2,
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize("problem", BAD_NUMBERS)
+def test_a_bad_number_is_an_error_and_no_crash(problem):
+    body, good, bad = BAD_NUMBERS[problem]
+    model, x = parse("(float[6] x, int64[1] k) => (float[] y)", body), f32(range(6))
+    with tvo.enable():
+        function = run_module(tvo.from_onnx(model), devices.current.target)
+    assert_close(function(x, np.int64([good])), from_onnxruntime(model, [x, np.int64([good])]))
+    with pytest.raises((ValueError, RuntimeError), match=problem):
+        function(x, np.int64([bad]))
+
+
+def test_the_lowest_integer_over_minus_one_wraps():
+    model, low = parse("(int32[2] a, int32[2] b) => (int32[2] y)", "y = Div(a, b)"), -(2**31)
+    assert_close(run(model, np.int32([low, 7]), np.int32([-1, -1])), [np.int32([low, -7])])
+
+
+@pytest.mark.parametrize(
+    ("node", "reason"),
+    [
+        ("y = Det(x)", "this kind of node"),
+        ('y = Gelu<approximate="cubic">(x)', "approximate=cubic"),
+    ],
+)
+def test_what_no_test_covers_is_refused(node, reason):
+    with pytest.raises(ValueError, match=f"cannot import node 'y'.*{reason}"):
+        tvo.from_onnx(parse("(float[2,2] x) => (float[] y)", node, 20))
