@@ -26,7 +26,7 @@ CHOSEN = ["resize_upsample_scales_nearest", "cast_FLOAT_to_DOUBLE", "mod_float32
 CHOSEN += [
     "scatter_elements_with_axis",
     "scatternd",
-    "gemm_all_attributes",
+    "gemm_default_matrix_bias",
     "einsum_batch_diagonal",
 ]
 # Neither ONNX nor onnxruntime can run the first. The others are slow to build, and rare.

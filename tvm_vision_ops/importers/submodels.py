@@ -65,7 +65,11 @@ def deform_conv2d(
     bias, *window, groups, offset_groups, has_mask = rest
     given = {"x": x, "weights": weights, "offsets": offsets, "bias": bias}
     given |= {"mask": mask} if has_mask else {}
-    options = {"strides": window[:2], "pads": window[2:4] * 2, "dilations": window[4:]}
+    options: dict[str, Any] = {
+        "strides": window[:2],
+        "pads": window[2:4] * 2,
+        "dilations": window[4:],
+    }
     node = helper.make_node(
         "DeformConv", list(given), ["y"], group=groups, offset_group=offset_groups, **options
     )

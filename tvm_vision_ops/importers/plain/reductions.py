@@ -82,6 +82,11 @@ def _batch_norm(call: Call) -> list[Tensor] | None:
     return [((call[0].astype(wide) - mean) * factor + shift).astype(call[0].dtype)]
 
 
+def _general_product(call: Call) -> None:
+    if call[0].dtype.kind in "iu" and any(call.attributes.get(n, 1) % 1 for n in ("alpha", "beta")):
+        raise NotImplementedError("for integers, alpha and beta must be whole")
+
+
 def _recurrent(call: Call) -> None:
     if call.attributes.get("direction") == "reverse":
         raise NotImplementedError("TVM runs the direction reverse forwards")
@@ -95,6 +100,7 @@ RULES: dict[str, Rule] = {
     "BatchNormalization": _batch_norm,
     "DFT": _fourier,
     "GRU": _recurrent,
+    "Gemm": _general_product,
     "GlobalLpPool": _global_norm,
     "GlobalMaxPool": _global_maximum,
     "LRN": _local_response,

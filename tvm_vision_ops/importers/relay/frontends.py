@@ -19,7 +19,7 @@ from .dynamic import channels_last, kept, sliced
 
 
 def install(undo: ExitStack) -> None:
-    methods = {
+    methods: dict[str, Any] = {
         "cumsum": _cumsum,
         "deform_conv2d": _deform_conv2d,
         "nms": _nms,
