@@ -13,23 +13,30 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST = -m pytest --quiet --dist worksteal $(THOROUGH)
 
-.PHONY: demo test test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks onnx-table tuned
+.PHONY: demo test test-all quick-relax quick-relay test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks onnx-table tuned
 
 demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
 
-test: lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install
+test: lint quick-relax quick-relay
+
+# What `test` leaves out.
+test-all: test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install
 
 test-thorough: THOROUGH := --thorough
-test-thorough: test
+test-thorough: test test-all
 
 lint: .venv/relax/ready
 	$(RELAX)/ruff check
 	$(RELAX)/ruff format --check
 	$(RELAX)/mypy
+	$(RELAX)/lint-imports --no-cache
+
+quick-relax quick-relay: quick-%: .venv/%/ready
+	.venv/$*/bin/python $(PYTEST) --numprocesses auto --part quick
 
 test-relax test-relay: test-%: .venv/%/ready
-	.venv/$*/bin/python $(PYTEST) --numprocesses auto
+	.venv/$*/bin/python $(PYTEST) --numprocesses auto --part rest
 
 test-emulated-relax test-emulated-relay: test-emulated-%: .venv/%/ready
 	.venv/$*/bin/python $(PYTEST) --numprocesses auto --device emulator

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 from .in_tvm import Stock, compile_graph
 from .report import table
@@ -20,7 +20,7 @@ def backbone(image, columns):
     for i, width in enumerate(widths := [3, *range(16, 104, 8)]):
         shape = (widths[i + 1] if i + 1 < len(widths) else columns, width, 3, 3)
         strides = (2, 2) if i < 3 else (1, 1)
-        sizes = {"channels": shape[0], "kernel_size": (3, 3)} if host.HAS_RELAY else {}
+        sizes = {"channels": shape[0], "kernel_size": (3, 3)} if compat.HAS_RELAY else {}
         image = op.nn.relu(
             op.nn.conv2d(image, const(np.ones(shape, "float32")), strides, (1, 1), **sizes)
         )
@@ -61,7 +61,7 @@ def main():
                 seconds(*model, context) for context in (contextlib.nullcontext, tvo.enable)
             )
             rows.append([label, f"{plain:.2f}", f"{enabled:.2f}", f"{enabled / plain:.1f}x"])
-    print(table([f"on {host.GRAPH_LEVEL}", "stock, s", "enabled, s", "ratio"], rows))
+    print(table([f"on {compat.GRAPH_LEVEL}", "stock, s", "enabled, s", "ratio"], rows))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from .report import report
 from .suites import GPU_SUITES
 
 ROUNDS, SECONDS_PER_ROUND = 5, 0.02
-ONE_BATCH_CANDIDATES_MOST = 150_000  # torchvision's memory grows with their square
+MAX_ONE_BATCH_CANDIDATES = 150_000  # torchvision's memory grows with their square
 
 PEERS = {
     "torch": (torch, gpu_peers.Torch()),
@@ -57,7 +57,7 @@ def prepare(contender, operator, args):
     library, peer = PEERS[contender]
     if not hasattr(peer, operator):
         return None
-    if contender == "torch, one batch" and (args[1] > args[-1]).sum() > ONE_BATCH_CANDIDATES_MOST:
+    if contender == "torch, one batch" and (args[1] > args[-1]).sum() > MAX_ONE_BATCH_CANDIDATES:
         return None
     return functools.partial(getattr(peer, operator), *upload(library, args)), download
 

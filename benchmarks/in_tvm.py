@@ -7,9 +7,9 @@ import numpy as np
 import tvm
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph
-from tvm_vision_ops.arrays import machine
-from tvm_vision_ops.ir import host
+from tvm_vision_ops import hosts
+from tvm_vision_ops.core import machine
+from tvm_vision_ops.ir import compat
 
 from . import postprocess
 from .peers import OnnxStyle
@@ -27,12 +27,12 @@ def _device(target):
 
 
 def _upload(arrays, target):
-    return [host.tensor_array(array, _device(target)) for array in arrays]
+    return [compat.tensor_array(array, _device(target)) for array in arrays]
 
 
 def compile_graph(make, arrays, target=None):
     """Builds `make(*inputs)` for static shapes. Returns the call to time, and its reader."""
-    return (_compile_relay if host.HAS_RELAY else _compile_relax)(
+    return (_compile_relay if compat.HAS_RELAY else _compile_relax)(
         make, arrays, target or host_target()
     )
 
@@ -46,20 +46,22 @@ def _compile_symbolic(make, arrays, target):
             for axis, n in enumerate(array.shape, 1)
         ]
 
-    if not host.HAS_RELAY:
+    if not compat.HAS_RELAY:
         return _compile_relax(
-            make, arrays, target, lambda a: shape(a, lambda: host.tir.Var("n", "int64"))
+            make, arrays, target, lambda a: shape(a, lambda: compat.tir.Var("n", "int64"))
         )
     from tvm import relay
 
     function = _relay_function(make, [(shape(a, relay.Any), a.dtype.name) for a in arrays])
-    vm = tvm.runtime.vm.VirtualMachine(graph.models().build(function, target), _device(target))
+    vm = tvm.runtime.vm.VirtualMachine(
+        hosts.current().models.build(function, target), _device(target)
+    )
     vm.set_input("main", *arrays)
     return functools.partial(vm.module["invoke"], "main"), _read
 
 
 def _read(result):
-    return [r.numpy() for r in ([result] if isinstance(result, host.TensorArray) else result)]
+    return [r.numpy() for r in ([result] if isinstance(result, compat.TensorArray) else result)]
 
 
 def _relay_function(make, types):
@@ -115,8 +117,8 @@ class Stock(OnnxStyle):
     def __init__(self):
         from tvm import relax
 
-        self.level = __import__("tvm.relay").relay if host.HAS_RELAY else relax
-        self.op = self.level if host.HAS_RELAY else relax.op
+        self.level = __import__("tvm.relay").relay if compat.HAS_RELAY else relax
+        self.op = self.level if compat.HAS_RELAY else relax.op
 
     def all_class_nms(self, boxes, scores, limit, iou, threshold):
         const = self.level.const
@@ -153,7 +155,7 @@ class Stock(OnnxStyle):
     def sparse_dot(self, a, b, transpose_a, transpose_b):
         """Relay has S @ X.T and X @ S.T. For S @ X, it is given X transposed already."""
         is_left = not isinstance(a, np.ndarray)
-        if not host.HAS_RELAY or transpose_a or transpose_b == is_left:
+        if not compat.HAS_RELAY or transpose_a or transpose_b == is_left:
             return None
         matrix, dense = (a, np.atleast_2d(b.T).copy()) if is_left else (b, np.atleast_2d(a))
         run, read = compile_graph(
@@ -181,11 +183,11 @@ class Enabled(Stock):
 
     def yolo_nms(self, head, layout, threshold):
         """The peers' graph, imported and compiled as the command line does it."""
-        models, target = graph.models(), host_target()
+        models, target = hosts.current().models, host_target()
         module = tvo.from_onnx(postprocess.model(head.shape, layout, threshold))
         executable, (x,) = models.build(module, target, fastest=True), _upload([head], target)
         vm = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu())
-        run = functools.partial(vm.run if host.HAS_RELAY else vm["main"], x)
+        run = functools.partial(vm.run if compat.HAS_RELAY else vm["main"], x)
         return run, lambda results: postprocess.padded([result.numpy() for result in results])
 
     def resize_area(self, x, size, layout):
@@ -260,7 +262,7 @@ class Te(_Compiled):
 
 
 class Graph(_Compiled):
-    interface, compile = getattr(tvo, host.GRAPH_LEVEL), staticmethod(compile_graph)
+    interface, compile = getattr(tvo, compat.GRAPH_LEVEL), staticmethod(compile_graph)
 
 
 class Symbolic(Graph):

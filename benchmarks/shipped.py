@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import arrays, ops, records, strategy
-from tvm_vision_ops.arrays.machine import host_target
+from tvm_vision_ops import arrays, ops
+from tvm_vision_ops.core import records, strategy
+from tvm_vision_ops.core.machine import host_target
 from tvm_vision_ops.tuning.examples import example
 
 from . import scenes

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import arrays, records
-from tvm_vision_ops.arrays.machine import host_target
-from tvm_vision_ops.tuning import candidates
+from tvm_vision_ops import arrays
+from tvm_vision_ops.core import records
+from tvm_vision_ops.core.machine import host_target
+from tvm_vision_ops.hosts.measuring import candidates
 from tvm_vision_ops.tuning.examples import example
 
 from .report import table

@@ -13,7 +13,7 @@ class StaticByNonZeros:
     """Each thread takes an equal share at once."""
 
     def sparse_dot(self, a, b, transpose_a, transpose_b):
-        chunks.CLAIMED_CHUNKS_LEAST = 2**62
+        chunks.MIN_CLAIMED_CHUNKS = 2**62
         is_gathering = hasattr(b, "indptr") == transpose_b and not transpose_a
         return Arrays().sparse_dot(a, b, transpose_a, transpose_b) if is_gathering else None
 

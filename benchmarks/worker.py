@@ -27,24 +27,47 @@ def median_seconds(run):
     return statistics.median(times)
 
 
-def is_right(case, arguments, answer, path):
+def exact_resize(x, size, layout):
+    """In float64, as differences of the running integral along each axis."""
+    first = 0 if x.ndim == 2 else x.ndim - (2 if layout.endswith("HW") else 3)
+    for axis, count in enumerate(size, first):
+        x = np.moveaxis(x, axis, -1)
+        edges = np.linspace(0, x.shape[-1], count + 1)
+        whole = np.minimum(edges.astype(int), x.shape[-1] - 1)
+        integral = x.cumsum(-1, dtype="float64")[..., whole] - x[..., whole] * (whole + 1 - edges)
+        x = np.moveaxis(np.diff(integral) / edges[1], -1, axis)
+    return x
+
+
+def is_right(case, arguments, answer, path, *, is_ours):
+    """Peers get loose bounds, so that they stay in the race."""
     arrays = list(answer) if isinstance(answer, (tuple, list)) else [answer]
     if case.operator == "cumsum" and arrays[0].dtype.kind == "f":
-        # Loose, so that peers stay in the race: NumPy's sum of 16M float32 is off by a percent.
-        return np.allclose(arrays[0], arguments[0].cumsum(arguments[1], dtype="float64"), rtol=0.05)
+        exact = arguments[0].cumsum(arguments[1], dtype="float64")
+        # NumPy's own sum of 16M float32 is off by a percent.
+        return np.allclose(
+            arrays[0], exact, rtol=2 * np.finfo(arrays[0].dtype).eps if is_ours else 0.05
+        )
     if not path.exists():
         np.savez(path, *arrays)
     with np.load(path) as expected:
         if case.operator == "sparse_dot" or "hessian" in case.operator:
             return np.abs(arrays[0] - expected["arr_0"]).max() < 1e-4 * np.abs(arrays[0]).max()
-        if case.operator == "resize_area":  # within a level, or TensorFlow's drift
-            dtype, error = arguments[0].dtype, arrays[0].astype("float64") - expected["arr_0"]
+        if case.operator == "resize_area":
+            dtype = arguments[0].dtype
+            if is_ours:  # the first answer, a peer's, is itself off by a level or by its drift
+                error = arrays[0] - exact_resize(*arguments)
+                return np.abs(error).max() <= (
+                    10 * np.finfo(dtype).eps if dtype.kind == "f" else 0.5 + 1e-6
+                )
+            error = arrays[0].astype("float64") - expected["arr_0"]
             return np.abs(error).max() <= (5e-4 if dtype.kind == "f" else np.iinfo(dtype).max / 255)
         return all(np.array_equal(*pair) for pair in zip(arrays, expected.values(), strict=True))
 
 
 def main(contender_class, suite, answers, only=""):
     contender = pkgutil.resolve_name(contender_class)()
+    is_ours = "peers" not in contender_class and "Stock" not in contender_class
     for number, case in enumerate(SUITES[suite].cases):
         if only not in case.name:
             continue
@@ -58,7 +81,7 @@ def main(contender_class, suite, answers, only=""):
         run, read = prepared
         answer, path = read(run()), Path(answers, f"{suite}-{number}.npz")
         right = getattr(contender, "is_approximate", False) or is_right(
-            case, arguments, answer, path
+            case, arguments, answer, path, is_ours=is_ours
         )
         print(json.dumps([case.name, median_seconds(run) if right else None]), flush=True)
 

@@ -20,9 +20,14 @@ FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
 # Both TVMs get the same kernels, and 0.19 is the slower to build them. So by default it skips the
 # tests whose names match these, on each device, and keeps those of its own graphs and operators.
 THOROUGH_ON_RELAY = {
-    "cpu": r"plain-llvm|definition|test_knobs|test_bounds|test_tree",
+    "cpu": r"plain-llvm|avx2\]|definition|test_knobs|test_bounds|test_tree",
     "emulator": r"^(?!.*(relay|enabled|tvms_|roi_align))",
 }
+# `make test`: each operator through each interface, and a little of each other part.
+QUICK = (
+    r"each_interface.*\[(arrays|te|relax|relay)\]|test_patches|test_compute|test_records|test_guards"
+    r"|networks/test_model|corpus.*(static-0|written-loop-for)\]|test_tvms_operator.*static"
+)
 
 
 def pytest_addoption(parser):
@@ -30,6 +35,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough", action="store_true", help="also the tests that CI has no time for"
     )
+    parser.addoption("--part", choices=("quick", "rest"), help="of the tests; by default both")
     parser.addoption("--frameworks", action="store_true", help="run tests/frameworks instead")
 
 
@@ -40,24 +46,26 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    from tvm_vision_ops.ir import host
+    from tvm_vision_ops.ir import compat
 
-    is_foreign = collection_path.stem in (FOR_RELAX if host.HAS_RELAY else FOR_RELAY)
+    is_foreign = collection_path.stem in (FOR_RELAX if compat.HAS_RELAY else FOR_RELAY)
     folder, wanted = collection_path.parent.name, devices.FOLDERS[devices.current.name]
     wanted = ["frameworks"] if config.getoption("frameworks") else wanted
     return is_foreign or (collection_path.match("test_*.py") and folder not in wanted) or None
 
 
 def pytest_collection_modifyitems(config, items):
-    from tvm_vision_ops.ir import host
+    from tvm_vision_ops.ir import compat
 
-    pattern = host.HAS_RELAY and THOROUGH_ON_RELAY.get(devices.current.name)
+    pattern = compat.HAS_RELAY and THOROUGH_ON_RELAY.get(devices.current.name)
 
     def is_thorough(item):
         return item.get_closest_marker("thorough") or (pattern and re.search(pattern, item.nodeid))
 
     if not config.getoption("thorough"):
         items[:] = [item for item in items if not is_thorough(item)]
+    if part := config.getoption("part"):
+        items[:] = [i for i in items if bool(re.search(QUICK, i.nodeid)) == (part == "quick")]
     if devices.current.name == "emulator":
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 

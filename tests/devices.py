@@ -30,7 +30,7 @@ class Cpu:
     def __init__(self):
         import tvm
 
-        from tvm_vision_ops.arrays.machine import host_target
+        from tvm_vision_ops.core.machine import host_target
 
         self.target, self.handle = host_target(), tvm.cpu()
 
@@ -65,9 +65,9 @@ class Emulator(Cuda):
         emulator.driver().emulated_seed(zlib.crc32(test.encode()))
 
     def upload(self, array):
-        from tvm_vision_ops.ir import host
+        from tvm_vision_ops.ir import compat
 
-        return host.tensor_array(array, self.handle)
+        return compat.tensor_array(array, self.handle)
 
     def download(self, array):
         return array.numpy()

@@ -14,7 +14,7 @@ import numpy as np
 import tvm
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 AVX2 = {"kind": "llvm", "mcpu": "haswell"}
 COUNTED = ("nms", "batched_nms", "all_class_nms")
@@ -30,15 +30,16 @@ def build_te(make, types, target):
     with tvm.target.Target(target):
         outputs = as_list(make(*inputs))
 
-    def is_read(tensor):
-        return any(tensor.op.same_as(read.op) for read in outputs[0].op.input_tensors)
+    def is_read(tensor, reader=outputs[0]):
+        operands = reader.op.input_tensors
+        return any(tensor.op.same_as(x.op) or is_read(tensor, x) for x in operands)
 
     used = [tensor for tensor in inputs if is_read(tensor)]
     function = tvm.te.create_prim_func([*used, *outputs]).with_attr("global_symbol", "run")
     with tvm.target.Target(target) as chosen:
-        build = tvm.build if host.HAS_RELAY else host.tir.build
+        build = tvm.build if compat.HAS_RELAY else compat.tir.build
         module = build(tvm.IRModule({"run": function}), target=chosen)
-    upload = functools.partial(host.tensor_array, device=device_for(target))
+    upload = functools.partial(compat.tensor_array, device=device_for(target))
     if chosen.kind.name == "c":
         with tempfile.TemporaryDirectory() as folder:
             library = str(Path(folder, "kernel.so"))
@@ -63,13 +64,13 @@ _symbols = (f"n{i}" for i in range(10**6))
 
 
 def symbolic(shape):
-    return [host.tir.Var(next(_symbols), "int64") if n is None else n for n in shape]
+    return [compat.tir.Var(next(_symbols), "int64") if n is None else n for n in shape]
 
 
 def evaluate(extent, sizes):
-    if isinstance(extent, (int, host.tir.IntImm)):
+    if isinstance(extent, (int, compat.tir.IntImm)):
         return int(extent)
-    if isinstance(extent, host.tir.Var):
+    if isinstance(extent, compat.tir.Var):
         return sizes[str(extent)]
     combine = {"Min": min, "Mul": operator.mul, "Sub": operator.sub, "Div": operator.floordiv}
     return combine[type(extent).__name__](evaluate(extent.a, sizes), evaluate(extent.b, sizes))
@@ -80,7 +81,7 @@ def as_list(results):
 
 
 def graph_module(make, types):
-    if host.HAS_RELAY:
+    if compat.HAS_RELAY:
         from tvm import relay
 
         inputs = [
@@ -107,7 +108,7 @@ def graph_module(make, types):
 def run_module(module, target, *, vm=True):
     """Builds a graph as its users do, and returns a function of NumPy arrays."""
     target, device = tvm.target.Target(target), device_for(target)
-    if not host.HAS_RELAY:
+    if not compat.HAS_RELAY:
         with target:
             executable = tvm.compile(module, target)
         # A pool would hide overruns and stale reads from the emulator.
@@ -125,9 +126,9 @@ def run_module(module, target, *, vm=True):
             return [executor.get_output(i) for i in range(executor.get_num_outputs())]
 
     def run(*arrays):
-        results = main(*(host.tensor_array(array, device) for array in arrays))
+        results = main(*(compat.tensor_array(array, device) for array in arrays))
         return [
-            r.numpy() for r in ([results] if isinstance(results, host.TensorArray) else results)
+            r.numpy() for r in ([results] if isinstance(results, compat.TensorArray) else results)
         ]
 
     return run
@@ -138,7 +139,7 @@ def build_graph(make, types, target):
 
 
 def stock_ops():
-    if host.HAS_RELAY:
+    if compat.HAS_RELAY:
         from tvm import relay
 
         return relay
@@ -152,7 +153,7 @@ def build_enabled(make, types, target):
 
 def build_stock(make, types, target):
     # Some stock kernels build on LLVM 22 only without this pass.
-    with tvm.transform.PassContext(config={f"{host.NAMESPACE}.disable_cse_tir": True}):
+    with tvm.transform.PassContext(config={f"{compat.NAMESPACE}.disable_cse_tir": True}):
         return build_graph(make, types, target)
 
 
@@ -231,15 +232,15 @@ class Arrays:
         return device.download(results)
 
 
-_graph_level = getattr(tvo, host.GRAPH_LEVEL)
+_graph_level = getattr(tvo, compat.GRAPH_LEVEL)
 ARRAYS = Arrays()
 TE = Interface("te", tvo.te, build_te)
-GRAPH = Interface(host.GRAPH_LEVEL, _graph_level, build_graph)
+GRAPH = Interface(compat.GRAPH_LEVEL, _graph_level, build_graph)
 # A graph lowers to TE's kernel, which the emulator is slow to build once more.
 PUBLIC = [ARRAYS, GRAPH] if devices.current.name == "emulator" else [ARRAYS, TE, GRAPH]
 
 STATIC_TE = Interface("static-te", tvo.te, build_te, static=True)
-STATIC_GRAPH = Interface(f"static-{host.GRAPH_LEVEL}", _graph_level, build_graph, static=True)
+STATIC_GRAPH = Interface(f"static-{compat.GRAPH_LEVEL}", _graph_level, build_graph, static=True)
 ENABLED = Interface("enabled", TvmOps(), build_enabled)
 STATIC_ENABLED = Interface("static-enabled", TvmOps(), build_enabled, static=True)
 STOCK = Interface("stock", TvmOps(), build_stock, "llvm", static=True)
@@ -248,7 +249,6 @@ KERNELS = [ARRAYS]
 if devices.current.name == "cpu":
     KERNELS.append(Interface("plain-llvm", tvo.te, build_te, "llvm"))
     KERNELS.append(Interface("definition", tvo.te, build_te, "c"))
-    # AVX2 gets the same TIR as plain LLVM, so once is enough, on the TVM that compiles it faster.
     features = tvm.target.codegen.llvm_get_cpu_features(devices.current.target)
-    if not host.HAS_RELAY and "avx2" in features:
+    if "avx2" in features:
         KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))

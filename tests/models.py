@@ -7,8 +7,8 @@ import onnxruntime
 from interfaces import run_module
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph
-from tvm_vision_ops.ir import host
+from tvm_vision_ops import hosts
+from tvm_vision_ops.ir import compat
 
 
 def parse(signature, body, opset=18):
@@ -22,15 +22,15 @@ def compile_module(module):
     target = devices.current.target
     with tvo.enable():
         run = run_module(module, target)
-        if host.HAS_RELAY:
+        if compat.HAS_RELAY:
             return run
-        run_fused = graph.models().runner(
-            graph.models().build(module, target, fastest=True), target
+        run_fused = hosts.current().models.runner(
+            hosts.current().models.build(module, target, fastest=True), target
         )
 
     def run_both(*arrays):
         results, fused = run(*arrays), run_fused(arrays)
-        fused = [fused] if isinstance(fused, host.TensorArray) else fused
+        fused = [fused] if isinstance(fused, compat.TensorArray) else fused
         assert_close([tensor.numpy() for tensor in fused], results, 1e-3)
         return results
 

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import devices
 
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 ARCHITECTURES = "80", "90"
-TVM_FLAGS = () if host.HAS_RELAY else ("--use_fast_math", "-Xptxas=--register-usage-level=10")
+TVM_FLAGS = () if compat.HAS_RELAY else ("--use_fast_math", "-Xptxas=--register-usage-level=10")
 NO_SPILLS = "-Xptxas", "--warn-on-spills,--warn-on-local-memory-usage,-Werror"
-if host.HAS_RELAY:  # it cannot put this in a kernel's launch bounds: see docs/interfaces.md
+if compat.HAS_RELAY:  # it cannot put this in a kernel's launch bounds: see docs/interfaces.md
     NO_SPILLS += ("-Xptxas=--minnctapersm=1",)
 
 
 def source_of(module):
     """The CUDA source inside a built module."""
-    children = module.imported_modules if host.HAS_RELAY else module.imports
-    if (module.type_key if host.HAS_RELAY else module.kind) == "cuda":
-        return module.get_source("cu") if host.HAS_RELAY else module.inspect_source("cuda")
+    children = module.imported_modules if compat.HAS_RELAY else module.imports
+    if (module.type_key if compat.HAS_RELAY else module.kind) == "cuda":
+        return module.get_source("cu") if compat.HAS_RELAY else module.inspect_source("cuda")
     return "".join(map(source_of, children))
 
 

@@ -9,62 +9,35 @@ from typing import TYPE_CHECKING, Any
 
 import tvm
 
-from . import te
-from .arrays import (
-    all_class_nms,
-    batched_nms,
-    combined_nms,
-    conv2d_hessian,
-    cumprod,
-    cumsum,
-    gather,
-    get_valid_counts,
-    hessian,
-    nms,
-    non_max_suppression,
-    resize_area,
-    sparse_dot,
-    yolo_nms,
-)
-from .core import hybrid_script
-from .ir.host import GRAPH_LEVEL
-from .plugin import disable, enable
-from .records import apply_records
+from . import arrays
+from . import te as te
+from .core import strategy as strategy
+from .core.records import apply_records as apply_records
+from .hosts.relay import hybrid_script
+from .ir.compat import GRAPH_LEVEL
+from .plugin import disable as disable
+from .plugin import enable as enable
 
-if TYPE_CHECKING:  # they load on first use
-    from .importers.heads import append_nms as append_nms
-    from .importers.onnx import from_onnx as from_onnx
-    from .importers.relax.torch import from_exported_program as from_exported_program
+if TYPE_CHECKING:  # those that need a host load on first use
+    from . import relax as relax
+    from . import relay as relay
+    from .heads import append_nms as append_nms
+    from .hosts.relax.importing.torch import from_exported_program as from_exported_program
+    from .importing import from_onnx as from_onnx
     from .model import Model as Model
     from .model import compile as compile
     from .model import load as load
+    from .ops import *  # noqa: F403 (for their signatures)
     from .recording import HessianRecorder as HessianRecorder
     from .recording import Hessians as Hessians
     from .tuning import tune as tune
+else:
+    __all__ = ["apply_records", "disable", "enable", "te", *arrays.FUNCTIONS]
 
+globals().update(arrays.FUNCTIONS)
 if GRAPH_LEVEL == "relay":
     hybrid_script.repair()
 
-__all__ = [
-    "all_class_nms",
-    "apply_records",
-    "batched_nms",
-    "combined_nms",
-    "conv2d_hessian",
-    "cumprod",
-    "cumsum",
-    "disable",
-    "enable",
-    "gather",
-    "get_valid_counts",
-    "hessian",
-    "nms",
-    "non_max_suppression",
-    "resize_area",
-    "sparse_dot",
-    "te",
-    "yolo_nms",
-]
 _ON_MODELS = {
     "HessianRecorder": ".recording",
     "Hessians": ".recording",
@@ -72,9 +45,9 @@ _ON_MODELS = {
     "compile": ".model",
     "load": ".model",
     "tune": ".tuning",
-    "append_nms": ".importers.heads",
-    "from_onnx": ".importers.onnx",
-    "from_exported_program": ".importers.relax.torch",
+    "append_nms": ".heads",
+    "from_onnx": ".importing",
+    "from_exported_program": ".hosts.relax.importing.torch",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-import importlib
+import hashlib
 import json
 import os
 import shutil
@@ -14,32 +14,34 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tvm
 
-from . import graph, plugin
-from .arrays import interop, machine
+from . import hosts, plugin
 from .arrays.slot import Slot
-from .core import cpus, description, files, pool, targets
+from .core import cache, cpus, description, files, interop, machine, pool, targets
+from .core.errors import last_line
+from .core.inputs import Inputs
 from .core.interrupts import interruptible
-from .errors import last_line
-from .hosts import report
-from .hosts.report import Report, Step
-from .inputs import Inputs
-from .ir import host
-from .ops.operands import Spec
-from .records import apply_records
+from .core.operands import Spec
+from .core.records import apply_records, in_force
+from .core.workload import observers, target_key
+from .hosts.layers import report
+from .hosts.layers.report import Report, Step
+from .ir import compat
 
 # TVM keeps the memory for each size that it has met. After so many input shapes, it is freed.
-SHAPES_MOST = 4
+MAX_SHAPES = 4
 PROFILED_RUNS = 11
+MAX_CACHED_BYTES = 128 << 20
 
 Shapes = Mapping[str, Sequence[int | str | None]]
-_steps: Any = importlib.import_module(f".hosts.{host.GRAPH_LEVEL}.steps", __package__)
+_host = hosts.current()
 
 
 @interruptible()
@@ -54,12 +56,45 @@ def compile(
 
     `shapes` replaces the shapes of an ONNX model's inputs, and `records` is a file from `tune`.
     """
+    with apply_records(records) if records else nullcontext():
+        build = partial(_compile, model, shapes, target)
+        if target is not None or observers or (key := _cache_key(model, shapes)) is None:
+            return build()
+
+        def reopened(path: str) -> Model:
+            """Only a new build can be saved as object files."""
+            found = load(path)
+            copy = found._export
+            found._export = lambda to: (again()._export if to.endswith(".tar") else copy)(to)
+            return found
+
+        again = partial(
+            compile, model, shapes=shapes, target=machine.host_target(), records=records
+        )
+        return cache.entry(key, build, Model.save, reopened)
+
+
+def _cache_key(model: Any, shapes: Shapes | None) -> object:
+    """None unless it is the path of a small model: saving takes six times the weights in memory."""
+    if not isinstance(model, (str, os.PathLike)) or not os.path.isfile(model):
+        return None
+    from .importing import weight_files
+
+    if os.path.getsize(model) > MAX_CACHED_BYTES or weight_files(os.fspath(model)):
+        return None
+    with open(model, "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    importers = map(metadata.version, ("onnx", "onnxscript"))
+    return digest, shapes, target_key(machine.host_target()), in_force(), *importers
+
+
+def _compile(model: Any, shapes: Shapes | None, target: Any) -> Model:
     target, models = (
         machine.host_target() if target is None else targets.parse(target),
-        graph.models(),
+        _host.models,
     )
     if not isinstance(model, tvm.IRModule):
-        from .importers.onnx import from_onnx
+        from .importing import from_onnx
 
         model = from_onnx(model, shapes)
     elif shapes:
@@ -69,12 +104,12 @@ def compile(
     @tvm.instrument.pass_instrument
     class Listing:
         def run_before_pass(self, lowered: Any, info: Any) -> None:
-            if info.name == _steps.FINAL_PASS and not steps:
-                steps[:] = _steps.steps(lowered, notes)
+            if info.name == _host.steps.FINAL_PASS and not steps:
+                steps[:] = _host.steps.steps(lowered, notes)
 
     token = report.notes.set(notes)
     try:
-        with plugin.enable(), apply_records(records) if records else nullcontext():
+        with plugin.enable():
             pool.prepare()  # or folding a constant would start a smaller pool
             library = models.build(module, target, fastest=True, instruments=[Listing()]).mod
     finally:
@@ -104,13 +139,13 @@ class _Exporter:
 
     library: Any
     facts: str
-    target: host.Target
+    target: compat.Target
     restore: Callable[[], Any] | None = None
 
     def before_running(self) -> None:
         if self.restore is None:
             gc.collect()
-            self.restore = graph.models().pristine(self.library)
+            self.restore = _host.models.pristine(self.library)
 
     def export(self, path: str) -> None:
         gc.collect()
@@ -172,7 +207,9 @@ class Model:
         with self._lock:
             tensors = self._tensors(arrays, named)
             self._before_running()
-            runs = pool.run(_steps.profile, self._library, self._device, tensors, PROFILED_RUNS)
+            runs = pool.run(
+                _host.steps.profile, self._library, self._device, tensors, PROFILED_RUNS
+            )
         kernels = [step.kernel for step in self._steps]
         return [statistics.median(run[k] for run in runs) / kernels.count(k) for k in kernels]
 
@@ -190,7 +227,7 @@ class Model:
         with ThreadPoolExecutor(cpus.cores()) as threads:
             for module in self._library._collect_from_import_tree(lambda _: True):
                 threads.map(module.get_function, filter(module.implements_function, kernels))
-        function: Callable[..., Any] = graph.models().function(self._library, self._device)
+        function: Callable[..., Any] = _host.models.function(self._library, self._device)
         return function
 
     def _tensors(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -202,13 +239,13 @@ class Model:
                 raise TypeError(f"the model takes {list(self.inputs)}, but got {got}")
             arrays = list(map(interop.for_reading, self.inputs.check(given | dict(named))))
             self._checked.add(_types(arrays))
-            if len(self._checked) > SHAPES_MOST:
+            if len(self._checked) > MAX_SHAPES:
                 self._checked.clear()
                 tvm.get_global_func("vm.builtin.memory_manager.clear")()
         return list(map(Slot.tensor, self._slots, arrays))
 
     def _unpacked(self, result: Any, like: Any) -> Any:
-        if isinstance(result, host.TensorArray):
+        if isinstance(result, compat.TensorArray):
             array = interop.on_host(result) if self._are_results_new else result.numpy()
             return array if type(like) is np.ndarray else interop.like(like, array)
         if hasattr(result, "__len__"):

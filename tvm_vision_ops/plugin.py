@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-from contextlib import ExitStack
-
-from .ir import host
-
-_installed: ExitStack | None = None
+from . import hosts
+from .hosts import patches
 
 
 class Enabled:
-    """What `enable` returns. Leaving it as a context manager restores the state from before."""
+    """What `enable` returns. Leaving it as a context manager restores the lowering from before."""
 
     def __init__(self, was_enabled: bool) -> None:
         self._was_enabled = was_enabled
@@ -21,24 +17,14 @@ class Enabled:
 
     def __exit__(self, *exception: object) -> None:
         if not self._was_enabled:
-            disable()
+            patches.undo(hosts.current().take_over)
 
 
 def enable() -> Enabled:
     """From now on, builds lower TVM's own operators through this package, where it has them."""
-    global _installed
-    was_enabled = _installed is not None
-    if not was_enabled:
-        stock = importlib.import_module(f".{host.GRAPH_LEVEL}.stock", __package__)
-        with ExitStack() as undo:
-            stock.install(undo)
-            _installed = undo.pop_all()
-    return Enabled(was_enabled)
+    return Enabled(patches.apply(hosts.current().take_over))
 
 
 def disable() -> None:
-    """Restores TVM's own lowering. Modules that are already built keep their kernels."""
-    global _installed
-    if _installed is not None:
-        _installed.close()
-        _installed = None
+    """Undoes each change that this package has made to TVM. Built modules keep their kernels."""
+    patches.undo_all()

@@ -1,27 +1,7 @@
 """CPU schedules, for any LLVM target. Importing this package registers them."""
 
-from . import (
-    argsort,
-    gather,
-    hessian,
-    layers,
-    nms,
-    resize,
-    roi_align,
-    scan,
-    sparse_dot,
-    valid_counts,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "argsort",
-    "gather",
-    "hessian",
-    "layers",
-    "nms",
-    "resize",
-    "roi_align",
-    "scan",
-    "sparse_dot",
-    "valid_counts",
-]
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.argsort import Argsort
-from tvm_vision_ops.ops.geometry import key_type
-from tvm_vision_ops.ops.operator import MAX_BOXES
+from tvm_vision_ops.ops.detection.base import MAX_BOXES
+from tvm_vision_ops.ops.detection.geometry import key_type
 
 from . import llvm, sort, threads
 from .simd import Simd

@@ -10,19 +10,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ir.memory import CACHE_LINE
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.gather import Gather, Lookup
 
 from . import llvm, pages, sort, threads
-from .simd import CACHED_BYTES_MOST, Simd
+from .simd import MAX_CACHED_BYTES, Simd
 from .spans import Span, spans
 
 LINES_AHEAD = Knob("cpu.gather.lines_ahead", 64, 4, 16, 32, 128, 256)
-ROWS_AHEAD_LEAST = 4
+MIN_ROWS_AHEAD = 4
 SPAN_LINES = 4  # longer rows take a loop
 SORTED_BATCH = 1 << 22  # indices that are sorted together
 REQUESTED_BYTES = 16 << 20  # of pages that are asked for before any is read
@@ -44,7 +45,7 @@ def schedule(
         with ir.when(lookup.out.size > 0):
             is_cold = pages.are_cold(lookup) if operator.home == "file" else ir.FALSE
             sorts = is_cold if operator.sort is None else ir.constant(operator.sort, "bool")
-            is_far = lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST()
+            is_far = lookup.rows * lookup.row_bytes > MAX_CACHED_BYTES()
             cost = lookup.row_bytes // 16 + ir.select(is_far, 4, 2)  # of a row, in elements written
             team = threads.workers_for(lookup.count * cost)
             for start, count in threads.ranges(lookup.count, team):
@@ -100,12 +101,12 @@ class _Walk(NamedTuple):
         width, line = self.lookup.width, Span(ir.constant(per_line), per_line)
 
         def prefetch(row: Memory) -> None:
-            head = ir.minimum(width, LINES_AHEAD() // ROWS_AHEAD_LEAST * per_line)
+            head = ir.minimum(width, LINES_AHEAD() // MIN_ROWS_AHEAD * per_line)
             for place in ir.loop(0, head, per_line):
                 llvm.prefetch(row, place)
             llvm.prefetch(row, width - 1)
 
-        distance = ir.let(ir.maximum(LINES_AHEAD() * per_line // width, ROWS_AHEAD_LEAST))
+        distance = ir.let(ir.maximum(LINES_AHEAD() * per_line // width, MIN_ROWS_AHEAD))
         for source, target in self._rows(distance, prefetch):
             for start in ir.loop(0, width, per_line):
                 self._move(line, source, target, ir.let(ir.minimum(start, width - per_line)))
@@ -115,7 +116,7 @@ class _Walk(NamedTuple):
     ) -> Iterator[tuple[Memory | None, Memory]]:
         """A loop over (the row to copy, or None for zeros; where to)."""
         lookup = self.lookup
-        is_far = ir.let(lookup.rows * lookup.row_bytes > CACHED_BYTES_MOST())
+        is_far = ir.let(lookup.rows * lookup.row_bytes > MAX_CACHED_BYTES())
         for step in ir.loop(self.begin, self.end):
             with ir.when(is_far):
                 later = self.order(ir.minimum(step + distance, self.end - 1))

@@ -9,7 +9,7 @@ from functools import partial
 import tvm
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Index, Memory, Value, builder, host
+from tvm_vision_ops.ir import Index, Memory, Value, builder, compat
 from tvm_vision_ops.ir.memory import CACHE_LINE
 from tvm_vision_ops.ir.value import vector_type
 
@@ -88,14 +88,14 @@ def kernel() -> Iterator[None]:
     LLVM is told that a kernel's views alias nothing. The fences keep it from moving their accesses
     past those of the TE stages before and after, which use the same memory under other names.
     """
-    with ir.block(partial(host.with_llvm, _LIBRARY)):
+    with ir.block(partial(compat.with_llvm, _LIBRARY)):
         _fence_block()
         yield
 
 
 def _fence_block() -> None:
-    fence = host.tir.Evaluate(host.tir.call_extern("int32", "tvo_compiler_fence"))
-    builder.enclose(lambda body: host.sequence([fence, body, fence]))
+    fence = compat.tir.Evaluate(compat.tir.call_extern("int32", "tvo_compiler_fence"))
+    builder.enclose(lambda body: compat.sequence([fence, body, fence]))
 
 
 def either(condition: Value, a: Memory, b: Memory) -> Memory:
@@ -104,13 +104,13 @@ def either(condition: Value, a: Memory, b: Memory) -> Memory:
         return a.reshape(*b.shape) if condition.static else b
     _fence_block()
     pointers = (array.flatten().address(0) for array in (a, b))
-    chosen = host.tir.call_extern("handle", "tvo_either", ir.let(condition).expr, *pointers)
+    chosen = compat.tir.call_extern("handle", "tvo_either", ir.let(condition).expr, *pointers)
     return ir.at(chosen, b.shape, b.dtype, "either")
 
 
 def stay_rolled() -> None:
     """Keeps LLVM from unrolling this loop. Unrolled, a short one would mispredict several times."""
-    builder.emit(host.tir.Evaluate(host.tir.call_extern("int32", "tvo_nothing")))
+    builder.emit(compat.tir.Evaluate(compat.tir.call_extern("int32", "tvo_nothing")))
 
 
 def rolled(start: Index, stop: Index | None = None, step: Index = 1) -> Iterator[Value]:
@@ -121,16 +121,16 @@ def rolled(start: Index, stop: Index | None = None, step: Index = 1) -> Iterator
 
 def opaque(bits: Value) -> Value:
     """The same uint32, of which LLVM no longer knows where it came from."""
-    return Value(host.tir.call_extern("uint32", "tvo_opaque", bits.expr))
+    return Value(compat.tir.call_extern("uint32", "tvo_opaque", bits.expr))
 
 
 def fetch_add(counter: Memory, step: Value) -> Value:
-    return Value(host.tir.call_extern("int64", "tvo_fetch_add", counter.address(0), step.expr))
+    return Value(compat.tir.call_extern("int64", "tvo_fetch_add", counter.address(0), step.expr))
 
 
 def address(array: Memory) -> Value:
     """Of a vector's first element."""
-    return ir.let(Value(host.tir.call_extern("int64", "tvo_address", array.address(0))))
+    return ir.let(Value(compat.tir.call_extern("int64", "tvo_address", array.address(0))))
 
 
 def prefetch(array: Memory, index: Index | tuple[Index, ...]) -> None:
@@ -145,15 +145,15 @@ def line_offset(array: Memory) -> Value:
 
 def stream_line(array: Memory, index: Index, line: Value) -> None:
     """Writes one aligned cache line without reading it first, and without keeping it cached."""
-    words = host.intrinsic("uint64x8", "reinterpret", line.expr)
-    call = host.tir.call_extern("int32", "tvo_stream_line", array.address(index), words)
-    builder.emit(host.tir.Evaluate(call))
+    words = compat.intrinsic("uint64x8", "reinterpret", line.expr)
+    call = compat.tir.call_extern("int32", "tvo_stream_line", array.address(index), words)
+    builder.emit(compat.tir.Evaluate(call))
 
 
 def compress(vector: Value, bits: Value) -> Value:
     """Moves the lanes whose bits are set to the front, with AVX-512's instruction."""
     packed = bits.astype(f"uint{vector.lanes}").expr
-    mask = host.intrinsic(vector_type("bool", vector.lanes), "reinterpret", packed)
+    mask = compat.intrinsic(vector_type("bool", vector.lanes), "reinterpret", packed)
     dtype = vector_type(vector.dtype, vector.lanes)
     if _VERSION < 20:
         return _call(dtype, "x86.avx512.mask.compress", vector.expr, vector.expr, mask)
@@ -163,7 +163,7 @@ def compress(vector: Value, bits: Value) -> Value:
 def compress_by_table(vector: Value, bits: Value) -> Value:
     """The same for eight integers, on other machines."""
     name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
-    return Value(host.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
+    return Value(compat.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
 
 
 def permute(vectors: Sequence[Value], order: Value) -> Value:
@@ -229,9 +229,9 @@ def bit_length(number: Value) -> Value:
     return ir.bits_of(number.dtype) - zeros.astype(ir.INDEX)
 
 
-def _call(dtype: str, name: str, *args: host.Expr) -> Value:
-    return Value(host.llvm_intrinsic(dtype, f"llvm.{name}", *args))
+def _call(dtype: str, name: str, *args: compat.Expr) -> Value:
+    return Value(compat.llvm_intrinsic(dtype, f"llvm.{name}", *args))
 
 
-def _run(name: str, *args: host.Expr) -> None:
-    builder.emit(host.tir.Evaluate(host.llvm_intrinsic("void", f"llvm.{name}", *args)))
+def _run(name: str, *args: compat.Expr) -> None:
+    builder.emit(compat.tir.Evaluate(compat.llvm_intrinsic("void", f"llvm.{name}", *args)))

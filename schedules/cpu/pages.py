@@ -6,22 +6,22 @@ import mmap
 from collections.abc import Iterator
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Value, host
+from tvm_vision_ops.ir import Value, compat
 from tvm_vision_ops.ops.gather import Lookup
 
 from . import llvm
 
 SIZE = mmap.PAGESIZE
 SAMPLES, ROWS_PER_SAMPLE = 16, 1024
-GAP_MOST = 4 * SIZE  # reading through it costs less than another request
-RUN_MOST = 32 * SIZE  # the system cuts a request off at its read-ahead limit
+MAX_GAP = 4 * SIZE  # reading through it costs less than another request
+MAX_RUN = 32 * SIZE  # the system cuts a request off at its read-ahead limit
 _WILL_NEED, _THIS_PROCESS = 3, 0  # MADV_WILLNEED, RUSAGE_SELF
 _USAGE_WORDS, _MAJOR_FAULTS = 18, 9  # the size of `struct rusage`, and the place of `ru_majflt`
 
 
-def _system(name: str, *args: Value | host.Expr) -> Value:
+def _system(name: str, *args: Value | compat.Expr) -> Value:
     exprs = (arg.expr if isinstance(arg, Value) else arg for arg in args)
-    return ir.let(Value(host.tir.call_extern("int32", name, *exprs)))
+    return ir.let(Value(compat.tir.call_extern("int32", name, *exprs)))
 
 
 def are_cold(lookup: Lookup) -> Value:
@@ -51,14 +51,14 @@ def request(lookup: Lookup, indices: Iterator[Value]) -> None:
     start, end = ir.var(0), ir.var(0)
 
     def flush() -> None:
-        for page in ir.loop(start // SIZE * SIZE, end, RUN_MOST):
-            length = ir.minimum(end - page, RUN_MOST)
+        for page in ir.loop(start // SIZE * SIZE, end, MAX_RUN):
+            length = ir.minimum(end - page, MAX_RUN)
             _system("madvise", page, length, ir.constant(_WILL_NEED, "int32"))
 
     for index in indices:
         with ir.when((row := lookup.resolve(index)) >= 0):
             address = llvm.address(lookup.row(row))
-            with ir.when((address > end + GAP_MOST) | (address + SIZE < start)):
+            with ir.when((address > end + MAX_GAP) | (address + SIZE < start)):
                 flush()
                 start.set(address)
                 end.set(address)

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 import tvm
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Index, Memory, Value, host
+from tvm_vision_ops.core.knobs import Knob
+from tvm_vision_ops.ir import Index, Memory, Value, compat
 from tvm_vision_ops.ir.memory import CACHE_LINE
-from tvm_vision_ops.knobs import Knob
 
 from . import llvm
 
 VECTOR_BITS = Knob("cpu.vector_bits", 512, 256)  # where there is a choice
 # A core reads so much at random without asking ahead.
-CACHED_BYTES_MOST = Knob("cpu.cached_bytes", 1 << 20, 1 << 15, 1 << 23)
-STREAMED_BYTES_LEAST = Knob("cpu.streamed_bytes", 24 << 20, 2 << 20, 1 << 40)
+MAX_CACHED_BYTES = Knob("cpu.cached_bytes", 1 << 20, 1 << 15, 1 << 23)
+MIN_STREAMED_BYTES = Knob("cpu.streamed_bytes", 24 << 20, 2 << 20, 1 << 40)
 
 Combine = Callable[[Value, Value], Value]
 
@@ -24,7 +24,7 @@ Combine = Callable[[Value, Value], Value]
 class Simd:
     """Vectors of `lanes` 32-bit elements. On 128-bit machines one takes two registers."""
 
-    def __init__(self, target: host.Target) -> None:
+    def __init__(self, target: compat.Target) -> None:
         features = tvm.target.codegen.llvm_get_cpu_features(target)
         self.lanes = VECTOR_BITS() // 32 if "avx512f" in features else 8
         self.has_avx2 = "avx2" in features
@@ -95,7 +95,7 @@ class Simd:
         """`fill`, for one part of `whole` elements. Too many for the cache go around it."""
         flat, width = array.flatten(), ir.bits_of(array.dtype) // 8
         per_line, start = CACHE_LINE // width, ir.var(0)
-        with ir.when((whole * width >= STREAMED_BYTES_LEAST()) & (flat.size >= per_line)):
+        with ir.when((whole * width >= MIN_STREAMED_BYTES()) & (flat.size >= per_line)):
             line = ir.var(ir.constant(number, array.dtype).broadcast(per_line))
             flat[0] = line
             start.set(per_line - llvm.line_offset(flat) // width)
@@ -143,7 +143,9 @@ class Simd:
 
     def bits(self, mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""
-        return Value(host.intrinsic(f"uint{mask.lanes}", "reinterpret", mask.expr)).astype("uint32")
+        return Value(compat.intrinsic(f"uint{mask.lanes}", "reinterpret", mask.expr)).astype(
+            "uint32"
+        )
 
     def any(self, count: Value, flags: Callable[[Value, Index], Value], start: Index = 0) -> Value:
         """Whether any element is flagged. `flags` takes the (index, count) of a vector of them."""
@@ -220,4 +222,4 @@ def set_lanes(bits: Value) -> Iterator[Value]:
 
 
 def lane_ids(lanes: int) -> Value:
-    return ir.let(Value(host.tir.Ramp(0, 1, lanes)))
+    return ir.let(Value(compat.tir.Ramp(0, 1, lanes)))

@@ -13,8 +13,8 @@ from .llvm import bit_length
 from .simd import Simd, prefix, reduce
 
 # Up to this many keys, a sorting network beats the passes of a radix sort.
-NETWORK_MOST = 1024
-DIGIT_BITS_LEAST, DIGIT_BITS_MOST = 6, 13
+MAX_NETWORK = 1024
+MIN_DIGIT_BITS, MAX_DIGIT_BITS = 6, 13
 
 # How far a key is below the highest, as an unsigned integer.
 Distance = Callable[[Value], Value]
@@ -96,7 +96,7 @@ def sort_descending(simd: Simd, keys: Memory, values: Memory, count: Value) -> M
         return high - key.view(unsigned)
 
     row = ir.var(0)  # where the values are: still the first, unless the network sorts them
-    with ir.when(count <= NETWORK_MOST):
+    with ir.when(count <= MAX_NETWORK):
         row.set(ir.select(_network_sort(simd, keys, values, count, distance, bits), 1, 0))
     with ir.when(row == 0):
         row.set(_radix_sort(simd, keys, values, count, distance, bits))
@@ -114,7 +114,7 @@ def _network_sort(
     dropped = ir.let(
         ir.maximum(bits + position_bits - 32, 0).astype(f"uint{ir.bits_of(keys.dtype)}")
     )
-    shift, words = ir.let(position_bits.astype("uint32")), ir.local(NETWORK_MOST, "uint32")
+    shift, words = ir.let(position_bits.astype("uint32")), ir.local(MAX_NETWORK, "uint32")
     for start in ir.loop(0, count, lanes):
         leading = (distance(keys.load((0, start), lanes)) >> dropped).astype("uint32")
         word = (leading << shift) | simd.ids(start).view("uint32")
@@ -136,11 +136,11 @@ def _radix_sort(
 ) -> Value:
     """Least digit first, over only the bits in which keys differ. Returns the row it ends in."""
     unsigned = f"uint{ir.bits_of(keys.dtype)}"
-    widest = ir.clamp(bit_length(count), DIGIT_BITS_LEAST, DIGIT_BITS_MOST)
+    widest = ir.clamp(bit_length(count), MIN_DIGIT_BITS, MAX_DIGIT_BITS)
     passes = ir.let(ir.maximum(ir.ceil_div(bits, ir.let(widest)), 1))
     digit_bits = ir.let(ir.ceil_div(bits, passes))
     buckets = ir.let(1 << digit_bits)
-    table = ir.local((1 << DIGIT_BITS_MOST) + 2 * simd.lanes, "int32")
+    table = ir.local((1 << MAX_DIGIT_BITS) + 2 * simd.lanes, "int32")
 
     def sort_by_digit(digit: Value, *, moves_keys: bool) -> None:
         source, target = digit & 1, (digit + 1) & 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Index, Value, host
-from tvm_vision_ops.knobs import Knob
+from tvm_vision_ops.core.knobs import Knob
+from tvm_vision_ops.ir import Index, Value, compat
 
 from . import llvm
 from .simd import Simd
@@ -18,7 +18,7 @@ CLAIMS_PER_WORKER = Knob("cpu.claims_per_worker", 8, 2, 32)
 
 
 def workers() -> Value:
-    return ir.let(Value(host.tir.call_packed("runtime.NumThreads")).astype(ir.INDEX))
+    return ir.let(Value(compat.tir.call_packed("runtime.NumThreads")).astype(ir.INDEX))
 
 
 def workers_for(elements: Value) -> Value:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.valid_counts import PADDING, GetValidCounts
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.detection.valid_counts import PADDING, GetValidCounts
 
 from . import llvm, threads
 from .simd import Simd, deinterleave

@@ -1,15 +1,7 @@
 """CUDA schedules. Importing this package registers them."""
 
-from . import checked, gather, hessian, nms, resize, roi_align, scan, sparse_dot, valid_counts
+import importlib
+import pkgutil
 
-__all__ = [
-    "checked",
-    "gather",
-    "hessian",
-    "nms",
-    "resize",
-    "roi_align",
-    "scan",
-    "sparse_dot",
-    "valid_counts",
-]
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

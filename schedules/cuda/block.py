@@ -9,8 +9,8 @@ from functools import partial
 import tvm
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Index, Memory, Value, builder, host
-from tvm_vision_ops.ir.host import Stmt, tir
+from tvm_vision_ops.ir import Index, Memory, Value, builder, compat
+from tvm_vision_ops.ir.compat import Stmt, tir
 
 from . import rounding
 from .intrinsics import call, count_bits, perform
@@ -123,18 +123,18 @@ def launch(blocks: Index, threads: int, resident: int = 1) -> Iterator[Block]:
     blocks = ir.let(blocks)
     ir.require(blocks < 2**31, "the input needs more than 2^31 blocks of threads")
     index, thread = tir.Var("blockIdx_x", ir.INDEX), tir.Var("threadIdx_x", ir.INDEX)
-    arena = host.buffer([ir.constant(1 << 48).expr], "uint8", "pool")
+    arena = compat.buffer([ir.constant(1 << 48).expr], "uint8", "pool")
 
     def with_shared_memory(body: Stmt) -> Stmt:
         """One allocation, seen through views: TVM adds no barriers for those, and merges none."""
-        words = host.buffer([block.shared_bytes // 8 + 1], "uint64", "dynamic", "shared.dyn")
-        body = rounding.exact(host.rewrite(body, [*rounding.COMPARISONS, tir.Cast], _pinned))
-        return host.allocate(words, host.view(arena, host.pointer_to(words), body))
+        words = compat.buffer([block.shared_bytes // 8 + 1], "uint64", "dynamic", "shared.dyn")
+        body = rounding.exact(compat.rewrite(body, [*rounding.COMPARISONS, tir.Cast], _pinned))
+        return compat.allocate(words, compat.view(arena, compat.pointer_to(words), body))
 
     # TVM would launch one block in place of none.
     with ir.when(blocks > 0), ir.block(partial(_bind, index, "blockIdx.x", blocks)):
         builder.enclose(partial(_bind, thread, "threadIdx.x", ir.constant(threads)))
-        builder.enclose(partial(host.resident, resident))
+        builder.enclose(partial(compat.resident, resident))
         builder.enclose(with_shared_memory)
         builder.on_device.set(True)
         pool = Memory(arena, "uint8", (ir.constant(0),))
@@ -143,22 +143,22 @@ def launch(blocks: Index, threads: int, resident: int = 1) -> Iterator[Block]:
         builder.on_device.set(False)
 
 
-def _pinned(node: host.Expr) -> host.Expr:
+def _pinned(node: compat.Expr) -> compat.Expr:
     """Keeps a comparison, or a cast to uint64, on the device.
 
     TVM would compute a repeated one on the host, and then fail to pass it as an argument.
     """
 
-    def opaque(operand: host.Expr) -> host.Expr:
-        dtype = host.dtype_of(operand)
+    def opaque(operand: compat.Expr) -> compat.Expr:
+        dtype = compat.dtype_of(operand)
         return tir.call_pure_extern(dtype, "+", operand) if "int" in dtype else operand
 
     if not isinstance(node, tir.Cast):
         return type(node)(opaque(node.a), node.b)
-    return tir.Cast("uint64", opaque(node.value)) if host.dtype_of(node) == "uint64" else node
+    return tir.Cast("uint64", opaque(node.value)) if compat.dtype_of(node) == "uint64" else node
 
 
-def _bind(variable: host.Expr, tag: str, extent: Value, body: Stmt) -> Stmt:
+def _bind(variable: compat.Expr, tag: str, extent: Value, body: Stmt) -> Stmt:
     whole = tvm.ir.Range.from_min_extent(ir.constant(0).expr, extent.expr)
     axis = tir.IterVar(whole, variable, tir.IterVar.ThreadIndex, tag)
     return tir.AttrStmt(axis, "thread_extent", extent.expr, body)

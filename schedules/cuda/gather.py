@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.knobs import Knob
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.gather import BAD_ROW, Gather, Lookup
 
 from .block import each, fill, launch
@@ -24,7 +25,7 @@ THREADS = Knob("cuda.gather.threads", 256, 128, 512)
 ITEMS = Knob("cuda.gather.items", 4, 1, 8)
 WORD = "uint64"
 BUCKETS = 2048
-SORTED_ROW_BYTES_MOST, SORTED_COUNT_LEAST = 512, 1 << 14
+MAX_SORTED_ROW_BYTES, MIN_SORTED_COUNT = 512, 1 << 14
 
 
 def tile_size() -> int:
@@ -41,7 +42,7 @@ def schedule(
             fill(errors.flags, 0)
             for place in each(lookup.count):
                 errors.report(lookup.is_stray(lookup.indices[place]), BAD_ROW)
-    pays = (lookup.row_bytes <= SORTED_ROW_BYTES_MOST) & (lookup.count >= SORTED_COUNT_LEAST)
+    pays = (lookup.row_bytes <= MAX_SORTED_ROW_BYTES) & (lookup.count >= MIN_SORTED_COUNT)
     wanted = pays & (operator.home == "host") if operator.sort is None else ir.TRUE & operator.sort
     for sorts in ir.cases([(wanted & (lookup.count < 2**31), True), (ir.TRUE, False)]):
         order = _table_order(lookup, args[1].size).__getitem__ if sorts else lambda step: step

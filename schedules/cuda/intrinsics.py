@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Operand, Value, builder
-from tvm_vision_ops.ir.host import Expr, tir
+from tvm_vision_ops.ir.compat import Expr, tir
 
 _ATOMIC_TYPES = {
     "int32": "int",

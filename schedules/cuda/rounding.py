@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Value, host
-from tvm_vision_ops.ir.host import Expr, Stmt, tir
+from tvm_vision_ops.ir import Value, compat
+from tvm_vision_ops.ir.compat import Expr, Stmt, tir
 
 # node: (its instruction, its operator in C)
 _ARITHMETIC = {
@@ -38,10 +38,10 @@ _FLOATS = "float32", "float64"
 def exact(body: Stmt) -> Stmt:
     """Device code in which each float operation is rounded once, as it is written."""
     rewriter = _Rewriter()
-    kinds = *_ARITHMETIC, *COMPARISONS, *_EXTREMES, tir.Cast, host.Call, tir.FloatImm
-    body = host.rewrite(body, kinds, rewriter.replace)
-    source = host.CUDA_PRELUDE + "".join(rewriter.defined.values())
-    return tir.AttrStmt(0, "pragma_import_c", host.string(source), body)
+    kinds = *_ARITHMETIC, *COMPARISONS, *_EXTREMES, tir.Cast, compat.Call, tir.FloatImm
+    body = compat.rewrite(body, kinds, rewriter.replace)
+    source = compat.CUDA_PRELUDE + "".join(rewriter.defined.values())
+    return tir.AttrStmt(0, "pragma_import_c", compat.string(source), body)
 
 
 class _Rewriter:
@@ -51,12 +51,12 @@ class _Rewriter:
     def replace(self, node: Expr) -> Expr:
         if isinstance(node, tir.FloatImm):
             return _literal(Value(node), node.value)
-        if isinstance(node, host.Call):
-            return self._exp(node.args[0]) if node.op.name == f"{host.NAMESPACE}.exp" else node
+        if isinstance(node, compat.Call):
+            return self._exp(node.args[0]) if node.op.name == f"{compat.NAMESPACE}.exp" else node
         if isinstance(node, tir.Cast):
-            dtypes = host.dtype_of(node), host.dtype_of(node.value)
+            dtypes = compat.dtype_of(node), compat.dtype_of(node.value)
             return self._convert(node.value, dtypes[0]) if dtypes in _CONVERSIONS else node
-        kind, dtype = type(node), host.dtype_of(node.a)
+        kind, dtype = type(node), compat.dtype_of(node.a)
         if dtype not in _FLOATS:
             return node
         if kind in _EXTREMES:  # CUDA's own pass over a NaN
@@ -68,11 +68,11 @@ class _Rewriter:
 
     def _compare(self, kind: type, a: Expr, b: Expr) -> Expr:
         name, symbol = COMPARISONS[kind]
-        instruction = f"set.{name}.s32.f{ir.bits_of(host.dtype_of(a))}"
+        instruction = f"set.{name}.s32.f{ir.bits_of(compat.dtype_of(a))}"
         return (Value(self._call(instruction, f"-(a {symbol} b)", "int32", a, b)) != 0).expr
 
     def _convert(self, value: Expr, dtype: str) -> Expr:
-        given = host.dtype_of(value)
+        given = compat.dtype_of(value)
         return (
             value if given == dtype else self._call(_CONVERSIONS[dtype, given], "a", dtype, value)
         )
@@ -80,12 +80,12 @@ class _Rewriter:
     def _exp(self, power: Expr) -> Expr:
         """Fast math leaves float64's functions alone."""
         wide = tir.call_pure_extern("float64", "exp", self._convert(power, "float64"))
-        return self._convert(wide, host.dtype_of(power))
+        return self._convert(wide, compat.dtype_of(power))
 
     def _call(self, instruction: str, meaning: str, dtype: str, *args: Expr) -> Expr:
         """One instruction, as a function. A compiler for the host takes its `meaning` instead."""
         name = "tvo_" + instruction.replace(".", "_")
-        (result, output), (given, register) = _TYPES[dtype], _TYPES[host.dtype_of(args[0])]
+        (result, output), (given, register) = _TYPES[dtype], _TYPES[compat.dtype_of(args[0])]
         names = "ab"[: len(args)]
         operands = ", ".join(f"%{i}" for i in range(len(args) + 1))
         inputs = ", ".join(f'"{register}"({arg})' for arg in names)

@@ -9,14 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.valid_counts import PADDING, GetValidCounts
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.detection.valid_counts import PADDING, GetValidCounts
 
 from .block import Block, launch
-from .ledger import Ledger
+from .lookback import LookbackScan
 from .warp import SUM
 
 THREADS = Knob("cuda.valid_counts.threads", 256, 512)
@@ -41,14 +42,14 @@ def schedule(
         with launch(images, THREADS()) as block:
             compaction.move(block, block.index, ir.constant(0), lambda _: ir.constant(0))
     with ir.otherwise():
-        ledger = Ledger(images, ir.ceil_div(boxes, tile_size()), SUM, "int32")
-        tiles = ledger.entries.shape[1]
+        lookback = LookbackScan(images, ir.ceil_div(boxes, tile_size()), SUM, "int32")
+        tiles = lookback.entries.shape[1]
         with launch(images * tiles, THREADS()) as block:
-            ticket = ledger.claim(block)
+            ticket = lookback.claim(block)
             image = ir.let(ticket // tiles.astype("int32"))
             tile = ir.let(ticket % tiles.astype("int32"))
             compaction.move(
-                block, image, tile, lambda n: ledger.total_before(block, image, tile, n)
+                block, image, tile, lambda n: lookback.total_before(block, image, tile, n)
             )
 
 

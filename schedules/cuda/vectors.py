@@ -12,11 +12,11 @@ from tvm_vision_ops.ir import Memory, Value
 
 from .intrinsics import address_bits
 
-BYTES_MOST = 16
+MAX_BYTES = 16
 
 
 def _lanes(array: Memory, count: int) -> int:
-    return min(count, BYTES_MOST * 8 // ir.bits_of(array.dtype))
+    return min(count, MAX_BYTES * 8 // ir.bits_of(array.dtype))
 
 
 def _widths(array: Memory, count: int, is_aligned: Value) -> Iterator[int]:

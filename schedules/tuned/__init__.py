@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from tvm_vision_ops import records
+from tvm_vision_ops.core import records
 
 records.shipped.extend(sorted(Path(__file__).parent.glob("*.log")))

@@ -9,8 +9,8 @@ import onnxruntime
 import tvm
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph
-from tvm_vision_ops.ir import host
+from tvm_vision_ops import hosts
+from tvm_vision_ops.ir import compat
 
 
 class Case(NamedTuple):
@@ -22,12 +22,12 @@ class Case(NamedTuple):
     atol: float
 
     def results(self):
-        models, target = graph.models(), tvm.target.Target("llvm")
+        models, target = hosts.current().models, tvm.target.Target("llvm")
         module = models.bind(tvo.from_onnx(self.model), None)
         with tvo.enable():
             run = models.runner(models.build(module, target, fastest=True), target)
         results = run(list(map(np.asarray, self.inputs)))
-        is_one = isinstance(results, host.TensorArray) or len(self.model.graph.output) == 1
+        is_one = isinstance(results, compat.TensorArray) or len(self.model.graph.output) == 1
         results = [results] if is_one else results
         return [x.numpy() if hasattr(x, "numpy") else np.array(x) for x in results]
 

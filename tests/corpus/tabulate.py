@@ -14,7 +14,7 @@ import pytest
 
 import corpus
 from tvm_vision_ops.importers import tested
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 ROOT = Path(__file__).parents[2]
 MANUAL, MARK = ROOT / "docs" / "importing.md", "<!-- make onnx-table -->"
@@ -33,7 +33,7 @@ def features(report):
 
 
 def update(path, own):
-    whole = json.loads(path.read_text()) | {host.GRAPH_LEVEL: own}
+    whole = json.loads(path.read_text()) | {compat.GRAPH_LEVEL: own}
     path.write_text(json.dumps(whole, indent=1, sort_keys=True) + "\n")
     return whole
 

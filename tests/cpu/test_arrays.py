@@ -12,7 +12,7 @@ import reference
 from reference import assert_same
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32 = np.float32
 
@@ -65,8 +65,8 @@ def test_awkward_arrays_just_work(disguise, scene):
 
 def test_tvms_arrays_come_back_as_such(scene):
     boxes, scores, kept = scene
-    result = tvo.nms(host.tensor_array(boxes), host.tensor_array(scores), 0.5)
-    assert isinstance(result, host.TensorArray)
+    result = tvo.nms(compat.tensor_array(boxes), compat.tensor_array(scores), 0.5)
+    assert isinstance(result, compat.TensorArray)
     assert_same(result.numpy(), kept)
 
 
@@ -94,7 +94,7 @@ def test_numbers_may_be_arrays(scene):
 
 def test_out(rng):
     x = rng.integers(9, size=(300, 200))
-    for out in (np.empty_like(x), np.empty((200, 300), x.dtype).T, host.tensor_array(x)):
+    for out in (np.empty_like(x), np.empty((200, 300), x.dtype).T, compat.tensor_array(x)):
         assert tvo.cumsum(x, 1, out=out) is out
         assert_same(out if isinstance(out, np.ndarray) else out.numpy(), x.cumsum(1))
     expected = x.cumsum(1)
@@ -112,7 +112,7 @@ def test_a_recycled_result_is_never_one_still_in_use():
 def test_new_sizes_and_numbers_compile_nothing(scene, monkeypatch):
     boxes, scores, _ = scene
     tvo.nms(boxes, scores, 0.5)
-    monkeypatch.delattr(host, "build")
+    monkeypatch.delattr(compat, "build")
     kept = tvo.nms(boxes[:77], scores[:77], 0.3, max_output=5)
     assert_same(kept, reference.nms(boxes[:77], scores[:77], 0.3, None, 5))
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.arrays import machine
-from tvm_vision_ops.core import cache
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core import cache, machine
+from tvm_vision_ops.ir import compat
 
 
 @pytest.fixture
@@ -15,13 +14,13 @@ def fetch(monkeypatch, tmp_path):
     monkeypatch.setenv("TVO_CACHE_DIR", str(tmp_path / "kernels"))
 
     def fetch(number):
-        vector, built = host.buffer([3], "float32", "x"), []
+        vector, built = compat.buffer([3], "float32", "x"), []
 
         def build():
             built.append(body := ir.record(lambda: ir.argument(vector, "x").fill(number)))
-            return host.build_module([vector], body, "fill", machine.host_target())
+            return compat.build_module([vector], body, "fill", machine.host_target())
 
-        tensor = host.tensor_array(np.zeros(3, "float32"))
+        tensor = compat.tensor_array(np.zeros(3, "float32"))
         cache.library(number, build)["fill"](tensor)
         assert tensor.numpy().tolist() == [number] * 3
         return bool(built)

@@ -10,7 +10,7 @@ from reference import assert_hessian, conv2d_hessian
 import tvm_vision_ops as tvo
 from demo import assets
 from demo.detector import Detector, relax_module
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 def test_blazeface_finds_the_astronaut():
@@ -22,7 +22,7 @@ def test_blazeface_finds_the_astronaut():
     assert len(detect(Image.new("RGB", photograph.size))) == 0
 
 
-@pytest.mark.skipif(host.HAS_RELAY, reason="this build of TVM 0.19 has no CUDA of its own")
+@pytest.mark.skipif(compat.HAS_RELAY, reason="this build of TVM 0.19 has no CUDA of its own")
 def test_the_whole_detector_builds_for_cuda():
     model = tflite.Model.GetRootAsModel(assets.BLAZEFACE.path().read_bytes(), 0)
     with tvo.enable(), tvm.target.Target({"kind": "cuda", "arch": "sm_90"}) as target:
@@ -34,9 +34,9 @@ def test_the_whole_detector_builds_for_cuda():
 
 def test_its_hessians_can_be_recorded(rng):
     model = tflite.Model.GetRootAsModel(assets.BLAZEFACE.path().read_bytes(), 0)
-    frontend = importlib.import_module(f"tvm.{host.GRAPH_LEVEL}.frontend.tflite")
+    frontend = importlib.import_module(f"tvm.{compat.GRAPH_LEVEL}.frontend.tflite")
     imported = frontend.from_tflite(model)
-    recorder = tvo.HessianRecorder(*imported if host.HAS_RELAY else [imported])
+    recorder = tvo.HessianRecorder(*imported if compat.HAS_RELAY else [imported])
     image = rng.random((1, 128, 128, 3), dtype="float32")
     first, *others = recorder.record([image]).values()
     assert_hessian(first, conv2d_hessian(image, (5, 5), (2, 2), (1, 1, 2, 2)))

@@ -9,7 +9,7 @@ import tvm
 from interfaces import ARRAYS, GRAPH, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE, TE
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 def ones(*shape, dtype="float32"):
@@ -148,8 +148,8 @@ def test_te_needs_a_target_that_it_can_serve():
 
 
 def test_the_other_tvms_interface_says_which_to_use():
-    with pytest.raises(AttributeError, match=f"use tvm_vision_ops.{host.GRAPH_LEVEL}"):
-        getattr(tvo, "relax" if host.HAS_RELAY else "relay")
+    with pytest.raises(AttributeError, match=f"use tvm_vision_ops.{compat.GRAPH_LEVEL}"):
+        getattr(tvo, "relax" if compat.HAS_RELAY else "relay")
 
 
 def test_another_tvm_is_refused_in_one_sentence():

@@ -13,7 +13,8 @@ from reference import assert_same
 import tvm_vision_ops as tvo
 from tvm_vision_ops import arrays
 from tvm_vision_ops.arrays import kernels
-from tvm_vision_ops.tuning.examples import EXAMPLES, example
+from tvm_vision_ops.core import registry
+from tvm_vision_ops.tuning.examples import example
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -37,7 +38,7 @@ SHAPES = {
 
 
 def calls(n):
-    return [example(name, SHAPES[name](n)[0], **SHAPES[name](n)[1]) for name in EXAMPLES]
+    return [example(name, SHAPES[name](n)[0], **SHAPES[name](n)[1]) for name in registry.PUBLIC]
 
 
 def run_all(batch):
@@ -45,7 +46,7 @@ def run_all(batch):
 
 
 def assert_all_same(actual, expected):
-    for name, result, wanted in zip(EXAMPLES, actual, expected, strict=True):
+    for name, result, wanted in zip(registry.PUBLIC, actual, expected, strict=True):
         assert_same(result, wanted, name)
 
 
@@ -117,5 +118,5 @@ def test_memory_does_not_grow_in_100_000_calls():
 
     rounds(300)
     resident = process.memory_info().rss
-    rounds(100_000 // len(EXAMPLES) + 1)
+    rounds(100_000 // len(registry.PUBLIC) + 1)
     assert process.memory_info().rss - resident < 2 << 20

@@ -5,13 +5,13 @@ import pytest
 import tvm
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import builder, host, wrapping
+from tvm_vision_ops.ir import builder, compat, wrapping
 
 
 def run(kernel, array):
-    buffer = host.buffer(array.shape, array.dtype.name, "x")
+    buffer = compat.buffer(array.shape, array.dtype.name, "x")
     body = ir.record(lambda: kernel(ir.argument(buffer, "x")))
-    host.build([buffer], body, "kernel", tvm.target.Target("llvm"))(array)
+    compat.build([buffer], body, "kernel", tvm.target.Target("llvm"))(array)
     return array.tolist()
 
 

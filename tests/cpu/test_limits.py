@@ -11,9 +11,10 @@ from interfaces import graph_module, stock_ops
 from models import parse
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph, strategy
-from tvm_vision_ops.arrays import growing, kernels, machine
-from tvm_vision_ops.ir import host
+from tvm_vision_ops import hosts
+from tvm_vision_ops.arrays import growing, kernels
+from tvm_vision_ops.core import machine, strategy
+from tvm_vision_ops.ir import compat
 
 
 @pytest.mark.parametrize("cpu", ["generic", "skylake-avx512"])
@@ -25,6 +26,7 @@ def test_the_target_has_the_features_of_the_machine(cpu):
 
 SHORT_OF_MEMORY = """
 import resource, numpy as np, psutil, pytest, tvm_vision_ops as tvo
+from tvm_vision_ops import hosts
 boxes, scores = np.zeros((1, 1 << 23, 4), "float32"), np.ones((1, 2, 1 << 23), "float32")
 def call(size, limit):
     return tvo.all_class_nms(boxes[:, :size], scores[..., :size], limit, 0.5)
@@ -65,11 +67,11 @@ def test_a_new_max_total_needs_no_new_kernel():
     assert len(kernels._compiled) == before
 
 
-@pytest.mark.skipif(not host.HAS_RELAY, reason="Relax's extents are int64")
+@pytest.mark.skipif(not compat.HAS_RELAY, reason="Relax's extents are int64")
 @pytest.mark.parametrize("size", [2**31, 2**32 + 5])
 def test_a_dynamic_extent_past_int32_is_refused(size):
     module = graph_module(lambda x: tvo.relay.cumsum(x, dtype="int8"), [((None,), "int8")])
-    run = graph.models().function(tvo.compile(module)._library, tvm.cpu())
+    run = hosts.current().models.function(tvo.compile(module)._library, tvm.cpu())
     with pytest.raises(ValueError, match="under 2\\^31"):
         run(tvm.nd.empty([size], "int8"))
     assert run(tvm.nd.array(np.int8([1, 2]))).numpy().tolist() == [1, 3]
@@ -77,7 +79,7 @@ def test_a_dynamic_extent_past_int32_is_refused(size):
 
 def test_an_extent_of_zero_is_not_dynamic():
     module = tvo.from_onnx(parse("(float[n,4] x) => (float y)", "y = Relu(x)"), {"x": (0, 4)})
-    assert graph.models().inputs_of(module)["x"].shape == (0, 4)
+    assert hosts.current().models.inputs_of(module)["x"].shape == (0, 4)
 
 
 def test_ctrl_c_inside_a_callback_of_tvms(monkeypatch):

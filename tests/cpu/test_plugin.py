@@ -10,8 +10,9 @@ import tvm
 from interfaces import graph_module, run_module, stock_ops
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph, strategy
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.hosts import routing
+from tvm_vision_ops.ir import compat
 
 F32, I32 = "float32", "int32"
 ROWS = ((1, 9, 6), F32), ((1,), I32), ((1, 9), I32)
@@ -19,7 +20,7 @@ HEAD = ((1, 9, 4), F32), ((1, 9, 9), F32)
 
 
 def const(*args):
-    return (tvm.relay if host.HAS_RELAY else tvm.relax).const(*args)
+    return (tvm.relay if compat.HAS_RELAY else tvm.relax).const(*args)
 
 
 # this package's name for it: (a graph with TVM's operator, its inputs)
@@ -37,9 +38,9 @@ GRAPHS = {
 }
 GRAPHS["gather"] = (
     lambda *x: stock_ops().take(*x, axis=0, mode="clip"),
-    [((graph.TABLE_BYTES_LEAST // 32, 8), F32), ((300,), I32)],
+    [((routing.MIN_TABLE_BYTES // 32, 8), F32), ((300,), I32)],
 )
-if host.HAS_RELAY:
+if compat.HAS_RELAY:
     GRAPHS["sparse_dot"] = (
         lambda x, *triple: stock_ops().nn.sparse_dense(x, triple),
         [((2, 3), F32), ((4,), F32), ((4,), I32), ((3,), I32)],
@@ -69,12 +70,12 @@ def lowered(monkeypatch):
 
 def writes_sevens(name, **options):
     make, types = GRAPHS[name]
-    with tvm.transform.PassContext(config={f"{host.NAMESPACE}.disable_cse_tir": True}):
+    with tvm.transform.PassContext(config={f"{compat.NAMESPACE}.disable_cse_tir": True}):
         run = run_module(graph_module(make, types), "llvm", **options)
     return all((result == 7).all() for result in run(*(np.ones(*t) for t in types)))
 
 
-@pytest.mark.parametrize("vm", [True, False] if host.HAS_RELAY else [True])
+@pytest.mark.parametrize("vm", [True, False] if compat.HAS_RELAY else [True])
 @pytest.mark.parametrize("name", GRAPHS)
 def test_stock_then_this_package_then_stock(name, vm, lowered):
     assert not writes_sevens(name, vm=vm)
@@ -98,7 +99,7 @@ def test_blocks_nest_and_survive_errors(lowered):
 
 
 def test_what_has_no_kernel_here_goes_to_stock(lowered):
-    zero = const(0, I32) if host.HAS_RELAY else 0
+    zero = const(0, I32) if compat.HAS_RELAY else 0
     module = graph_module(
         lambda x: stock_ops().vision.get_valid_counts(x, zero), [((1, 2, 2), I32)]
     )
@@ -121,13 +122,13 @@ def test_an_exported_library_needs_only_tvms_runtime(tmp_path):
     boxes, scores = tvm.te.placeholder((1, 2, 4)), tvm.te.placeholder((1, 2, 2))
     results = tvo.te.all_class_nms(boxes, scores, 1, 0.5, target="llvm")
     function = tvm.te.create_prim_func([boxes, scores, *results]).with_attr("global_symbol", "run")
-    module = (tvm.build if host.HAS_RELAY else host.tir.build)(
+    module = (tvm.build if compat.HAS_RELAY else compat.tir.build)(
         tvm.IRModule({"run": function}), target="llvm"
     )
     module.export_library(str(tmp_path / "nms.so"))
     program = f"""
 import sys, numpy as np, tvm
-array = tvm.{"nd.array" if host.HAS_RELAY else "runtime.tensor"}
+array = tvm.{"nd.array" if compat.HAS_RELAY else "runtime.tensor"}
 rows, count = array(np.zeros((2, 3), "int64")), array(np.zeros(1, "int64"))
 inputs = array(np.ones((1, 2, 4), "float32")), array(np.eye(2, dtype="float32")[None])
 tvm.runtime.load_module(sys.argv[1])["run"](*inputs, rows, count)

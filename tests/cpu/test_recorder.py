@@ -17,12 +17,12 @@ from interfaces import graph_module, stock_ops
 from reference import assert_hessian
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32 = np.float32
 op = stock_ops()
-matmul = op.nn.matmul if host.HAS_RELAY else op.matmul
-const = getattr(tvm, host.GRAPH_LEVEL).const
+matmul = op.nn.matmul if compat.HAS_RELAY else op.matmul
+const = getattr(tvm, compat.GRAPH_LEVEL).const
 
 
 def constants(*shapes):
@@ -37,11 +37,11 @@ def network(x, kernel, first):
     """A grouped convolution, two layers with one input, and a weight on the left."""
     options = {"data_layout": "NHWC", "kernel_layout": "HWIO", "padding": (1, 1, 1, 1), "groups": 2}
     features = op.nn.relu(op.nn.conv2d(x, kernel, strides=(2, 2), **options))
-    flat = op.reshape(features, (-1 if host.HAS_RELAY else x.ty.shape[0], 24))
+    flat = op.reshape(features, (-1 if compat.HAS_RELAY else x.ty.shape[0], 24))
     a, b = matmul(flat, first), matmul(flat, const(SECOND))
-    transposed = op.transpose(a) if host.HAS_RELAY else op.permute_dims(a, [1, 0])
+    transposed = op.transpose(a) if compat.HAS_RELAY else op.permute_dims(a, [1, 0])
     last = matmul(const(LEFT), transposed)
-    return getattr(tvm, host.GRAPH_LEVEL).Tuple([b, matmul(transposed, a), last])
+    return getattr(tvm, compat.GRAPH_LEVEL).Tuple([b, matmul(transposed, a), last])
 
 
 def make_recorder(batch=None, **options):

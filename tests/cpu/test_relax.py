@@ -10,7 +10,7 @@ from reference import assert_same
 from tvm import relax
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.arrays.machine import host_target
+from tvm_vision_ops.core.machine import host_target
 
 f32 = np.float32
 

@@ -19,8 +19,8 @@ from reference import assert_same
 from tvm import relay
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import graph
-from tvm_vision_ops.relay.lowering import generic
+from tvm_vision_ops.hosts import routing
+from tvm_vision_ops.hosts.relay.lowering import generic
 
 f32 = np.float32
 
@@ -134,6 +134,6 @@ def test_a_users_strategy_wins_by_its_priority(name, priority):
         return strategy
 
     with ExitStack() as undo:
-        graph.override(undo, name, "FTVMStrategy", lambda _: generic(choose, "a user's"))
+        routing.override(undo, name, "FTVMStrategy", lambda _: generic(choose, "a user's"))
         run = build_enabled(calls[name], [((1, 1, 4, 4), "float32")], "llvm")
     assert (run(np.ones((1, 1, 4, 4), f32))[0] == -7).all() == (priority == 100)

@@ -8,21 +8,21 @@ from reference import assert_same
 from tvm import te
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.arrays.machine import host_target
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core.machine import host_target
+from tvm_vision_ops.ir import compat
 
 AARCH64 = {"kind": "llvm", "mtriple": "aarch64-linux-gnu", "mattr": ["+neon"]}
 
 
 def build(tensors, target):
     target = tvm.target.Target(target)
-    if host.HAS_RELAY:
+    if compat.HAS_RELAY:
         return tvm.build(te.create_schedule(tensors[-1].op), tensors, target)
-    return host.tir.build(te.create_prim_func(tensors), target)
+    return compat.tir.build(te.create_prim_func(tensors), target)
 
 
 def assembly(module):
-    return module.get_source("asm") if host.HAS_RELAY else module.inspect_source("asm")
+    return module.get_source("asm") if compat.HAS_RELAY else module.inspect_source("asm")
 
 
 @pytest.mark.parametrize("n", [3, 2000])
@@ -37,8 +37,8 @@ def test_composes_with_te_compute(n, rng):
     result = te.compute((3,), lambda i: running[i] + 1)
 
     given = rng.integers(500, size=(n, 2)).astype("float32"), rng.permutation(n).astype("float32")
-    out = host.tensor_array(np.zeros(3, "float32"))
-    build([centres, logits, result], host_target())(*map(host.tensor_array, given), out)
+    out = compat.tensor_array(np.zeros(3, "float32"))
+    build([centres, logits, result], host_target())(*map(compat.tensor_array, given), out)
     best = reference.nms(np.hstack([given[0], given[0] + 30]), given[1], 0.3)[:3]
     assert_same(out.numpy(), np.cumsum(given[1][best] * 2) + 1)
 
@@ -48,8 +48,8 @@ def test_32_bit_symbolic_extents_and_a_tensor_used_twice(rng):
     boxes, scores = te.placeholder((n, 4)), te.placeholder((n,))
     kept, count = tvo.te.batched_nms(boxes, scores, scores, 0.5, target="llvm")
     given = inputs.clustered(rng, 99).astype("float32"), rng.integers(3, size=99).astype("float32")
-    out = [host.tensor_array(np.zeros(size, "int64")) for size in (99, 1)]
-    build([boxes, scores, kept, count], "llvm")(*map(host.tensor_array, given), *out)
+    out = [compat.tensor_array(np.zeros(size, "int64")) for size in (99, 1)]
+    build([boxes, scores, kept, count], "llvm")(*map(compat.tensor_array, given), *out)
     assert_same(out[0].numpy()[: out[1].numpy()[0]], reference.batched_nms(*given, given[1], 0.5))
 
 

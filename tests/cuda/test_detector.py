@@ -5,13 +5,13 @@ import tvm
 from interfaces import build_enabled, stock_ops
 
 from demo.boxes import anchor_centres, post_process
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 def test_post_processing_equals_the_cpus(device, rng):
     def make(offsets, logits):
-        op, level = stock_ops(), getattr(tvm, host.GRAPH_LEVEL)
-        concatenate = op.concatenate if host.HAS_RELAY else op.concat
+        op, level = stock_ops(), getattr(tvm, compat.GRAPH_LEVEL)
+        concatenate = op.concatenate if compat.HAS_RELAY else op.concat
         return post_process(op, level.const, concatenate, offsets, logits)
 
     anchors = len(anchor_centres())

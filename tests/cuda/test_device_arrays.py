@@ -10,7 +10,7 @@ import reference
 from reference import assert_same
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32 = np.float32
 
@@ -22,16 +22,16 @@ def scene(rng, device):
 
 
 def test_tvms_arrays_come_back_as_such(device):
-    result = tvo.cumsum(host.tensor_array(np.ones(5, "int32"), device.handle))
-    assert isinstance(result, host.TensorArray) and result.device == device.handle
+    result = tvo.cumsum(compat.tensor_array(np.ones(5, "int32"), device.handle))
+    assert isinstance(result, compat.TensorArray) and result.device == device.handle
     assert result.numpy().tolist() == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.skipif(host.HAS_RELAY, reason="TVM 0.19 has no strided tensors")
+@pytest.mark.skipif(compat.HAS_RELAY, reason="TVM 0.19 has no strided tensors")
 def test_a_strided_tensor_of_tvms_is_refused(device):
     import tvm_ffi
 
-    whole = host.tensor_array(np.ones(8, f32), device.handle)
+    whole = compat.tensor_array(np.ones(8, f32), device.handle)
 
     class Strided:
         def __dlpack__(self, **_):
@@ -82,7 +82,7 @@ def test_a_small_result_does_not_hold_on_to_its_padding(device):
 
 def test_new_sizes_and_numbers_compile_nothing(scene, device, monkeypatch):
     tvo.nms(*scene[:2], 0.5)
-    monkeypatch.delattr(host, "build_module")
+    monkeypatch.delattr(compat, "build_module")
     boxes, scores = map(device.upload, (inputs.identical(None, 9).astype(f32), np.ones(9, f32)))
     assert device.download(tvo.nms(boxes, scores, 0.3, max_output=5)).tolist() == [0]
 

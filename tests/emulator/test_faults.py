@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import emulator
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 THREADS, BLOCKS = 64, 4
 
@@ -69,10 +69,10 @@ def run(source, device):
     driver, module, kernel = emulator.driver(), ctypes.c_void_p(), ctypes.c_void_p()
     arrays = [
         device.upload(np.arange(THREADS * BLOCKS, dtype="int32")),
-        host.empty((THREADS * BLOCKS,), "int32", device.handle),
+        compat.empty((THREADS * BLOCKS,), "int32", device.handle),
         device.upload(np.zeros(4, "int32")),
     ]
-    addresses = [ctypes.c_void_p(host.data_address(array)) for array in arrays]
+    addresses = [ctypes.c_void_p(compat.data_address(array)) for array in arrays]
     arguments = (ctypes.c_void_p * 3)(*map(ctypes.addressof, addresses))
     shape = BLOCKS, 1, 1, THREADS, 1, 1, (THREADS + 1) * 4
     status = (

@@ -8,7 +8,7 @@ import pytest
 
 import emulator
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32 = np.float32
 
@@ -61,7 +61,7 @@ def test_nms_launches_depend_on_no_size_and_only_a_count_comes_back(cost, batch,
 
 def test_a_stream_lasts_for_its_block_alone(device):
     x = device.upload(np.ones(9, "int32"))
-    for context, stream in ((host.using_stream(0, 1234), 1234), (contextlib.nullcontext(), 0)):
+    for context, stream in ((compat.using_stream(0, 1234), 1234), (contextlib.nullcontext(), 0)):
         with context:
             tvo.cumsum(x)
         assert emulator.counter("last_stream") == stream

@@ -9,7 +9,7 @@ import tvm
 from interfaces import as_list, symbolic
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 _ = None  # a symbolic extent
 
@@ -67,7 +67,7 @@ def test_compiles_without_spills(name, precision, device):
     with device.target:
         outputs = as_list(CALLS[name](tensor))
         function = tvm.te.create_prim_func([*inputs, *outputs]).with_attr("global_symbol", "run")
-        build = tvm.build if host.HAS_RELAY else host.tir.build
+        build = tvm.build if compat.HAS_RELAY else compat.tir.build
         module = build(tvm.IRModule({"run": function}), target=device.target)
     assert not nvcc.complaints(nvcc.source_of(module), *nvcc.NO_SPILLS)
 

@@ -12,7 +12,7 @@ from tvm import relay
 from tvm.relay.frontend import tensorflow_ops
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.relay.models import bind
+from tvm_vision_ops.hosts.relay.models import bind
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from flatbuffers import flexbuffers
 from models import assert_close, compile_module
 from tensorflow.lite.python import schema_py_generated as schema
 
-from tvm_vision_ops import graph
-from tvm_vision_ops.ir import host
-from tvm_vision_ops.workload import Observer
+from tvm_vision_ops import hosts
+from tvm_vision_ops.core.workload import Observer
+from tvm_vision_ops.ir import compat
 
 ANCHORS, CLASSES, MOST = 300, 4, 12
 
@@ -46,19 +46,19 @@ def post_processing(anchors, is_regular):
 
 def imported(model):
     parsed = tflite.Model.GetRootAs(model)
-    if host.HAS_RELAY:
+    if compat.HAS_RELAY:
         from tvm import relay
 
-        return graph.models().bind(*relay.frontend.from_tflite(parsed))
+        return hosts.current().models.bind(*relay.frontend.from_tflite(parsed))
     from tvm.relax.frontend.tflite import from_tflite
 
-    return graph.models().bind(from_tflite(parsed), None)
+    return hosts.current().models.bind(from_tflite(parsed), None)
 
 
 class Names(Observer, set):
     def lowered(self, workload, args):
         self.add(workload.name)
-        return host.sequence([])
+        return compat.sequence([])
 
 
 @pytest.mark.parametrize("is_regular", [False, True], ids=["fast", "regular"])
@@ -79,7 +79,7 @@ def test_detection_post_processing(is_regular, rng):
             interpreter.set_tensor(number, array)
         interpreter.invoke()
         *results, count = run(
-            *graph.models().inputs_of(module).check({"x0": inputs[0], "x1": inputs[1]})
+            *hosts.current().models.inputs_of(module).check({"x0": inputs[0], "x1": inputs[1]})
         )
         assert count == interpreter.get_tensor(6) == found
         expected = [interpreter.get_tensor(number)[:, :found] for number in (3, 4, 5)]

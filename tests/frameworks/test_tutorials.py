@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 EVERY = sorted((Path(__file__).parents[2] / "tutorials").glob("*.py"))
-HERE = [script for script in EVERY if ("relay" in script.name) == host.HAS_RELAY]
+HERE = [script for script in EVERY if ("relay" in script.name) == compat.HAS_RELAY]
 
 
 @pytest.mark.parametrize("script", HERE, ids=lambda script: script.stem)

@@ -15,7 +15,7 @@ from models import parse
 from reference import assert_same
 
 from tvm_vision_ops import cli
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 DOCS = Path(__file__).parents[2] / "docs" / "deployment.md"
 AFTERWARDS = """
@@ -40,7 +40,7 @@ def command(monkeypatch, tmp_path, capsys):
 
 
 def run_as_the_docs_say(image):
-    block = DOCS.read_text().partition(f"### {host.GRAPH_LEVEL.title()}")[2]
+    block = DOCS.read_text().partition(f"### {compat.GRAPH_LEVEL.title()}")[2]
     code = "import re\n" + re.search(r"```python\n(.*?)```", block, re.DOTALL)[1] + AFTERWARDS
     np.save("image.npy", image)
     subprocess.run(

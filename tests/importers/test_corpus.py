@@ -7,14 +7,14 @@ import corpus
 import pytest
 
 from tvm_vision_ops.importers import tested
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 IS_TABULATING = "TVO_TABULATING" in os.environ
 
 
 @pytest.fixture(scope="module")
 def refused():
-    return set(json.loads(corpus.OUTCOMES.read_text())[host.GRAPH_LEVEL]["refused"])
+    return set(json.loads(corpus.OUTCOMES.read_text())[compat.GRAPH_LEVEL]["refused"])
 
 
 @pytest.mark.parametrize("name", corpus.cases())

@@ -11,7 +11,7 @@ from models import assert_close, assert_like_onnxruntime, compile_module, parse
 from onnx.backend.test.case import node
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 @functools.cache
@@ -162,7 +162,7 @@ def test_large_parts_of_a_head(anchors, rng):
     assert_like_onnxruntime(model, [(rng.random((1, 20, anchors), "float32"),) for _ in range(2)])
 
 
-@pytest.mark.skipif(host.HAS_RELAY, reason="Relay has no dataflow blocks")
+@pytest.mark.skipif(compat.HAS_RELAY, reason="Relay has no dataflow blocks")
 def test_operators_fuse_after_a_mask():
     body = "a = Neg(rows) b = Exp(a) y = Sin(b)"
     model = parse("(float[n,4] boxes, float[n] scores) => (float[] y)", CONSTANTS + body)

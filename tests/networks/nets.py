@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.arrays import machine
+from tvm_vision_ops.core import machine
 
 CHANNELS = 1, 3, 5, 8, 16, 18, 24, 33, 48, 70
 

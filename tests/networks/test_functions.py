@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from tvm_vision_ops import knobs, te
-from tvm_vision_ops.arrays import machine
-from tvm_vision_ops.core import formulas
-from tvm_vision_ops.ir import host
+from tvm_vision_ops import te
+from tvm_vision_ops.core import formulas, knobs, machine
+from tvm_vision_ops.core.operands import Spec
+from tvm_vision_ops.ir import compat
 from tvm_vision_ops.ops.layers import Elementwise
-from tvm_vision_ops.ops.operands import Spec
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "sigmoid", "sqrt"])
@@ -21,7 +20,9 @@ def test_accuracy_over_the_whole_range(rng, name):
         machine.host_target(),
     )
     with knobs.applied({}):
-        kernel = host.build(*te.standalone(layer, [Spec(x.shape, "float32")], target), "f", target)
+        kernel = compat.build(
+            *te.standalone(layer, [Spec(x.shape, "float32")], target), "f", target
+        )
     kernel(x, result := np.empty_like(x))
     with np.errstate(all="ignore"):
         expected = formulas.FUNCTIONS[name](x.astype("float64")).astype("float32")

@@ -6,13 +6,13 @@ import tvm
 from nets import Net, assert_near, stock_steps
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.arrays import machine
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core import machine
+from tvm_vision_ops.ir import compat
 
 TARGET = machine.host_target()
-only_relay = pytest.mark.skipif(not host.HAS_RELAY, reason="for Relay")
-only_relax = pytest.mark.skipif(host.HAS_RELAY, reason="for Relax")
-if host.HAS_RELAY:
+only_relay = pytest.mark.skipif(not compat.HAS_RELAY, reason="for Relay")
+only_relax = pytest.mark.skipif(compat.HAS_RELAY, reason="for Relax")
+if compat.HAS_RELAY:
     from tvm import autotvm, relay
     from tvm.contrib.graph_executor import GraphModule
 
@@ -24,7 +24,7 @@ else:
 
 
 def module_of(make, shape, dtype="float32"):
-    if host.HAS_RELAY:
+    if compat.HAS_RELAY:
         return tvm.IRModule.from_expr(make(relay.var("x", shape=shape, dtype=dtype)))
     builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorType(shape, dtype))
     with builder.function("main", [x]):
@@ -36,7 +36,7 @@ def module_of(make, shape, dtype="float32"):
 
 def run(module, x, **options):
     """As TVM's tutorials do."""
-    if not host.HAS_RELAY:
+    if not compat.HAS_RELAY:
         machine = relax.VirtualMachine(tvm.compile(module, TARGET), tvm.cpu())
         return machine["main"](tvm.runtime.tensor(x)).numpy()
     with tvm.transform.PassContext(2, config={"tir.disable_cse_tir": True}):
@@ -58,10 +58,10 @@ def channels_last_net(rng, dtype="float32"):
             x,
             3,
             3,
-            *((20, 1) if host.HAS_RELAY else (1, 20)),
+            *((20, 1) if compat.HAS_RELAY else (1, 20)),
             groups=20,
             strides=(2, 2),
-            kernel_layout="HWOI" if host.HAS_RELAY else "HWIO",
+            kernel_layout="HWOI" if compat.HAS_RELAY else "HWIO",
         )
         x = op.nn.max_pool2d(x, (2, 2), layout="NHWC")
         return op.nn.softmax(conv(x, 1, 1, 20, 7))
@@ -104,7 +104,7 @@ def test_normalisations_and_activations_equal_tvms(rng):
     def make(x):
         scale, shift = (const(rng.standard_normal(12, "float32")) for _ in range(2))
         x = op.nn.conv2d(x, const(rng.standard_normal((12, 4, 3, 3), "float32")))
-        if host.HAS_RELAY:
+        if compat.HAS_RELAY:
             x = op.nn.instance_norm(op.nn.group_norm(x, scale, shift, 3), scale, shift)
             x = op.nn.upsampling(op.nn.depth_to_space(x, 2), 2, 3, method="bilinear")
             return op.nn.layer_norm(op.reshape(x, (0, -3, -4, -1, 12)), scale, shift)
@@ -120,14 +120,16 @@ def test_normalisations_and_activations_equal_tvms(rng):
 
 @only_relax
 def test_no_leftover_stays_a_serial_scalar_loop(rng):
-    from tvm_vision_ops.hosts.relax.leftovers import schedule_leftovers
+    from tvm_vision_ops.hosts.relax.layers.leftovers import schedule_leftovers
 
     def make(x):
         return op.prod(op.sin(op.tile(x, [2, 1, 1])), axis=1)
 
     module, x = module_of(make, (20, 7, 320)), rng.standard_normal((20, 7, 320), "float32")
     scheduled = schedule_leftovers(relax.transform.LegalizeOps()(module), TARGET)
-    scripts = [f.script() for f in scheduled.functions.values() if isinstance(f, host.tir.PrimFunc)]
+    scripts = [
+        f.script() for f in scheduled.functions.values() if isinstance(f, compat.tir.PrimFunc)
+    ]
     assert len(scripts) == 3
     assert all("T.parallel" in script and "T.vectorized" in script for script in scripts)
     with tvo.enable():

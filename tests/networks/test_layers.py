@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from nets import Net, stock_steps, targets
 
-from tvm_vision_ops import records
+from tvm_vision_ops.core import records
 from tvm_vision_ops.importers.plain import resize
 
 

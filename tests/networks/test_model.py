@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
+from models import parse
 from nets import Net
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def test_arrays_of_any_kind_by_place_or_by_name(net, model):
     expected, frozen = model(x, one), np.asfortranarray(x, "float64")
     frozen.flags.writeable = False
     assert_equal(model(frozen, x1=[1]), expected)
-    tensors = model(x1=host.tensor_array(one), x=host.tensor_array(x))
+    tensors = model(x1=compat.tensor_array(one), x=compat.tensor_array(x))
     assert_equal([tensor.numpy() for tensor in tensors], expected)
     assert [result.shape[0] for result in model(x[:0], one)] == [0, 0]
 
@@ -135,3 +136,21 @@ def test_bench_prints_each_step_and_onnxruntime(net, tmp_path):
     assert sum("conv2d" in line and float(line.split()[0]) > 0 for line in lines) >= 3
     assert lines[-2].startswith("tvm_vision_ops: ")
     assert float(lines[-1].partition("differ by ")[2].split()[0]) < 1e-4
+
+
+def test_a_model_file_is_compiled_once(tmp_path, monkeypatch):
+    def saved(body):
+        onnx.save(parse("(float[2] x) => (float[2] y)", body), tmp_path / "model.onnx")
+        return tmp_path / "model.onnx"
+
+    monkeypatch.setenv("TVO_CACHE_DIR", str(tmp_path / "cache"))
+    x = np.float32([1, -2])
+    assert tvo.compile(saved("y = Neg(x)"))(x).tolist() == [-1, 2]
+    path = saved("y = Abs(x)")
+    assert tvo.compile(path)(x).tolist() == [1, 2]
+    with monkeypatch.context() as patch:
+        patch.delattr("tvm_vision_ops.importing.from_onnx")
+        model = tvo.compile(path)
+    for name in ("again.so", "again.tar"):
+        model.save(tmp_path / name)
+        assert tvo.load(tmp_path / name)(x).tolist() == [1, 2]

@@ -6,7 +6,7 @@ from guards import guarded
 from nets import random_net, stock_steps, targets
 
 from tvm_vision_ops import te
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 
 @pytest.mark.parametrize("target", targets())
@@ -33,9 +33,11 @@ def test_no_kernel_strays_from_its_tensors(rng, monkeypatch, target, dynamic):
         """The kernel reports its arguments, and a copy of it is kept."""
         parameters, body = standalone(layer, specs, target)
         copy = standalone(layer, specs, target)
-        kernels.append(host.taking_arrays(host.build_as_it_is(*copy, "f", target)["f"], copy[0]))
-        report = host.tir.call_packed("replay", len(kernels) - 1, *parameters)
-        return parameters, host.sequence([body, host.tir.Evaluate(report)])
+        kernels.append(
+            compat.taking_arrays(compat.build_as_it_is(*copy, "f", target)["f"], copy[0])
+        )
+        report = compat.tir.call_packed("replay", len(kernels) - 1, *parameters)
+        return parameters, compat.sequence([body, compat.tir.Evaluate(report)])
 
     def replay(number, *tensors):
         *arrays, expected = (tensor.numpy() for tensor in tensors)
@@ -46,7 +48,7 @@ def test_no_kernel_strays_from_its_tensors(rng, monkeypatch, target, dynamic):
         replayed.add(number)
 
     replayed = set()
-    host.register_function("replay", replay)
+    compat.register_function("replay", replay)
     monkeypatch.setattr(te, "standalone", noting)
     net, outputs = random_net(rng, depth=6)
     net.check(*outputs, dynamic=dynamic, target=target)

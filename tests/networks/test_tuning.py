@@ -3,7 +3,7 @@
 from nets import Net
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import records
+from tvm_vision_ops.core import records
 
 
 def test_a_record_for_a_convolution_reaches_the_plan(rng, tmp_path):

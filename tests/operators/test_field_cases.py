@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH
 
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32, i64 = np.float32, np.int64
 A, B, C = [0, 0, 1, 1], [2, 2, 3, 3], [4, 4, 5, 5]
@@ -58,7 +58,7 @@ def classic_nms(api, boxes, scores, limit, iou, bar):
     count, data, indices = api.get_valid_counts(
         data, float(bar or -9) if api is STATIC_ENABLED else f32(bar or -9)
     )
-    if api is STATIC_ENABLED and not host.HAS_RELAY:  # Relax's has 32-bit attributes for these
+    if api is STATIC_ENABLED and not compat.HAS_RELAY:  # Relax's has 32-bit attributes for these
         limit, iou = int(min(limit, 2**31 - 1)), float(iou)
     kept, count = api.non_max_suppression(data, count, indices, limit, iou)
     return kept[0, : count[0, 0]]

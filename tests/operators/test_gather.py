@@ -5,8 +5,8 @@ from interfaces import ARRAYS, PUBLIC, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE
 from reference import assert_same
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.graph import TABLE_BYTES_LEAST
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.hosts.routing import MIN_TABLE_BYTES
+from tvm_vision_ops.ir import compat
 
 
 def table_of(rng, *shape, dtype="float32"):
@@ -68,7 +68,10 @@ def test_casts(dtype, out_dtype, rng):
 
 @pytest.mark.parametrize("mode", ["raise", "skip"])
 def test_an_index_out_of_range(api, mode, rng):
-    table, kinds = table_of(rng, 3, 2), (IndexError, tvm.TVMError if host.HAS_RELAY else IndexError)
+    table, kinds = (
+        table_of(rng, 3, 2),
+        (IndexError, tvm.TVMError if compat.HAS_RELAY else IndexError),
+    )
     for place, index in [(0, 3), (1000, 2**40), *[(77, -4)] * (mode == "raise")]:
         indices = np.zeros(1001, "int64")
         indices[place] = index
@@ -115,7 +118,7 @@ def test_a_table_of_more_than_two_billion_elements(sort, rng):
 
 @pytest.mark.parametrize("mode", ["clip", "wrap", "fast"])
 def test_tvms_own_take_keeps_its_mode(mode, rng):
-    table = table_of(rng, rows := TABLE_BYTES_LEAST // 64, 16)
+    table = table_of(rng, rows := MIN_TABLE_BYTES // 64, 16)
     indices = rng.integers(*((0, rows) if mode == "fast" else (-2 * rows, 2 * rows)), (2, 200))
     expected = take(table, indices, mode.replace("fast", "raise"))
     assert_same(STATIC_ENABLED.take(table, indices, axis=0, mode=mode), expected)

@@ -3,13 +3,13 @@
 import devices
 import pytest
 
-from tvm_vision_ops import knobs, strategy
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core import knobs, strategy
+from tvm_vision_ops.core.operands import Spec
+from tvm_vision_ops.core.workload import Workload
+from tvm_vision_ops.hosts.measuring import candidates, samples, timing
+from tvm_vision_ops.ir import compat
 from tvm_vision_ops.ops.layers import Conv, Depthwise, MatMul
-from tvm_vision_ops.ops.operands import Spec
-from tvm_vision_ops.tuning import candidates, race, samples
 from tvm_vision_ops.tuning.examples import example
-from tvm_vision_ops.workload import Workload
 
 SCALE = 1 if devices.current.name == "emulator" else 8
 CASES = [
@@ -70,10 +70,10 @@ def test_each_value_gives_the_default_answer(case, device, rng):
     expected = answers({})
     for turn in range(max(map(len, others.values()))):
         config = {name: values[turn] for name, values in others.items() if turn < len(values)}
-        race.check(answers(config), expected)
+        timing.check(answers(config), expected)
 
 
-@pytest.mark.skipif(host.HAS_RELAY, reason="the spaces are the same on both")
+@pytest.mark.skipif(compat.HAS_RELAY, reason="the spaces are the same on both")
 def test_the_cases_reach_every_knob(device):
     strategy.load_packs()
     prefix = "cpu." if device.name == "cpu" else "cuda."

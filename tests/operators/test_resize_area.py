@@ -6,7 +6,7 @@ from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH, ST
 from reference import assert_same
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 f32 = np.float32
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -165,11 +165,11 @@ def test_nan_and_infinity_reach_only_the_results_that_cover_them(rng):
 
 
 def test_a_constant_is_resized_while_the_graph_is_built(device, rng):
-    image, level = images(rng, (1, 9, 70, 3), "uint8"), getattr(tvm, host.GRAPH_LEVEL)
+    image, level = images(rng, (1, 9, 70, 3), "uint8"), getattr(tvm, compat.GRAPH_LEVEL)
 
     def make(x):
         constant = level.const(image)
-        return x + getattr(tvo, host.GRAPH_LEVEL).resize_area(constant + constant, (4, 33))
+        return x + getattr(tvo, compat.GRAPH_LEVEL).resize_area(constant + constant, (4, 33))
 
     x = np.ones((1, 4, 33, 3), "uint8")
     (result,) = build_graph(make, [(x.shape, "uint8")], device.target)(x)

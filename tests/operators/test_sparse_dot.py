@@ -7,7 +7,7 @@ import tvm
 from interfaces import ARRAYS, ENABLED, PUBLIC, STATIC_ENABLED, STATIC_GRAPH, STATIC_TE
 from reference import assert_same
 
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.ir import compat
 
 FORMS = list(itertools.product(["left", "right"], [False, True], [False, True]))
 
@@ -145,10 +145,10 @@ def test_a_malformed_matrix_is_refused(api, flips, rng):
 
 
 def host_errors():
-    return [tvm.TVMError] if host.HAS_RELAY else []
+    return [tvm.TVMError] if compat.HAS_RELAY else []
 
 
-@pytest.mark.skipif(not host.HAS_RELAY, reason="Relax has no sparse operator")
+@pytest.mark.skipif(not compat.HAS_RELAY, reason="Relax has no sparse operator")
 @pytest.mark.parametrize("graphs", [ENABLED, STATIC_ENABLED], ids=str)
 @pytest.mark.parametrize("sparse_lhs", [False, True])
 def test_relays_own(graphs, sparse_lhs, rng):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tvm_vision_ops import knobs, records
 from tvm_vision_ops.arrays import kernels
-from tvm_vision_ops.ops.operands import Spec
-from tvm_vision_ops.workload import Workload, clear_caches
+from tvm_vision_ops.core import knobs, records
+from tvm_vision_ops.core.operands import Spec
+from tvm_vision_ops.core.workload import Workload, clear_caches
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.relax import database
+from tvm_vision_ops.hosts.relax import database
 
 BLOCK = "cpu.scan.block"
 

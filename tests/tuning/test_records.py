@@ -11,9 +11,10 @@ import pytest
 import tvm
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import ir, ops, records, strategy
-from tvm_vision_ops.ops.operands import Spec
-from tvm_vision_ops.workload import Workload
+from tvm_vision_ops import ir, ops
+from tvm_vision_ops.core import records, strategy
+from tvm_vision_ops.core.operands import Spec
+from tvm_vision_ops.core.workload import Workload
 
 BLOCK = "cpu.scan.block"
 X = np.arange(5000, dtype="int16")
@@ -54,7 +55,7 @@ def test_the_closest_and_then_the_latest_record_serves(path, write_record, value
     write_record(ops.cumsum(X), {BLOCK: 8192})
     write_record(ops.cumsum(X), {BLOCK: 64})
     write_record(
-        ops.cumsum(Spec((ir.Value(ir.host.tir.Var("n", "int64")),), "int16")), {BLOCK: 512}
+        ops.cumsum(Spec((ir.Value(ir.compat.tir.Var("n", "int64")),), "int16")), {BLOCK: 512}
     )
     with tvo.apply_records(path):
         tvo.cumsum(X)

@@ -17,11 +17,11 @@ from tvm import rpc
 from tvm.rpc.tracker import Tracker
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops import records
-from tvm_vision_ops.ir import host
+from tvm_vision_ops.core import records
+from tvm_vision_ops.ir import compat
 from tvm_vision_ops.tuning import tasks
 
-GRAPH = getattr(tvo, host.GRAPH_LEVEL)
+GRAPH = getattr(tvo, compat.GRAPH_LEVEL)
 
 
 @pytest.fixture

@@ -2,41 +2,35 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import ops
-from ..ops.operator import Call
-from .autograd import Run
+from ..core import registry
+from ..core.operator import Call
+from . import sparse, tables
+from .dynamo import is_dynamo_tracing, traced
 from .growing import run_in_growing_room
-from .interop import is_dynamo_tracing, traced
 from .runner import run as run
-from .sparse import sparse_dot as sparse_dot
-from .tables import gather as gather
+
+if TYPE_CHECKING:
+    from ..ops import *  # noqa: F403 (for their signatures)
 
 
-def _on_arrays(describe: Callable[..., Call], run: Run = run) -> Callable[..., Any]:
-    name = describe.__name__
+def _on_arrays(describe: Callable[..., Call]) -> Callable[..., Any]:
+    name, call = describe.__name__, run_in_growing_room if describe is ops.all_class_nms else run
 
-    @functools.wraps(describe)
     def function(*args: Any, out: Any = None, **kwargs: Any) -> Any:
         if is_dynamo_tracing():
             return traced().whole(name, *args, out=out, **kwargs)
-        return run(*describe(*args, **kwargs), out)
+        return call(*describe(*args, **kwargs), out)
 
     return function
 
 
-cumsum = _on_arrays(ops.cumsum)
-cumprod = _on_arrays(ops.cumprod)
-get_valid_counts = _on_arrays(ops.get_valid_counts)
-non_max_suppression = _on_arrays(ops.non_max_suppression)
-all_class_nms = _on_arrays(ops.all_class_nms, run_in_growing_room)
-nms = _on_arrays(ops.nms)
-batched_nms = _on_arrays(ops.batched_nms)
-combined_nms = _on_arrays(ops.combined_nms)
-yolo_nms = _on_arrays(ops.yolo_nms)
-resize_area = _on_arrays(ops.resize_area)
-hessian = _on_arrays(ops.hessian)
-conv2d_hessian = _on_arrays(ops.conv2d_hessian)
+# Two of them also take what is no dense array: sparse matrices, and tables in files.
+FUNCTIONS = registry.functions(_on_arrays) | {
+    "gather": tables.gather,
+    "sparse_dot": sparse.sparse_dot,
+}
+globals().update(FUNCTIONS)

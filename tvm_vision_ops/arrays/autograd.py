@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..core.interop import is_torch
+from ..core.operator import Operator
 from ..ops.gather import Gather
-from ..ops.operator import Operator
-from ..ops.resize_area import IS_PLANAR, ResizeArea, extents
+from ..ops.resizing.area import IS_PLANAR, ResizeArea, extents
 from ..ops.scan import Cumsum
 from ..ops.sparse_dot import SparseDot
-from .interop import is_torch
 
 Run = Callable[[Operator, Sequence[Any], Any], Any]
 _ADVICE = "Detach it, or call under torch.no_grad()"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..ir import host
-from ..ops.operator import Operator
-from . import interop
+from ..core.operator import Operator
+from ..ir import compat
+from . import dynamo
 from .runner import run
 
 ROWS_AT_FIRST, GROWTH = 1 << 22, 8
@@ -17,7 +17,7 @@ def run_in_growing_room(operator: Operator, args: Sequence[Any], out: Any) -> An
     """A lower limit gives the same answer if no class reaches it. Else a higher one is tried."""
     boxes, scores, limit, *thresholds = args
     shape: Any = getattr(scores, "shape", ())
-    if len(shape) == 3 and not interop.is_traced(scores):
+    if len(shape) == 3 and not dynamo.is_traced(scores):
         classes, size = shape[0] * shape[1], shape[2]
         if classes * size > ROWS_AT_FIRST and isinstance(limit, int) and operator.trimmed():
             room = ROWS_AT_FIRST // classes + 1
@@ -31,6 +31,6 @@ def run_in_growing_room(operator: Operator, args: Sequence[Any], out: Any) -> An
 
 def _has_full_class(rows: Any, room: int) -> bool:
     """The rows of a class are neighbours, so its first and its last are `room - 1` apart."""
-    rows = rows.numpy() if isinstance(rows, host.TensorArray) else rows
+    rows = rows.numpy() if isinstance(rows, compat.TensorArray) else rows
     last = rows[room - 1 :, :2]
     return bool((last == rows[: len(last), :2]).all(1).any())

@@ -8,23 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ir, knobs, records, strategy
-from ..core import cache, pool
+from .. import ir
+from ..core import cache, knobs, machine, pool, records, strategy
 from ..core.interrupts import interruptible
-from ..ir import host
-from ..ops.operands import Spec, Tensor
-from ..ops.operator import Operator
-from ..workload import Workload, caches, extents_of, target_key
-from . import machine
+from ..core.operands import Spec, Tensor
+from ..core.operator import Operator
+from ..core.workload import Workload, caches, extents_of, target_key
+from ..ir import compat
 
 
 class Signature(NamedTuple):
     """A kernel's parameters. The extents of its buffers are variables."""
 
     args: list[Any]  # one for each operand, as `strategy.kernel` takes them
-    numbers: list[host.Expr]
-    arrays: list[host.Buffer]
-    results: list[host.Buffer]
+    numbers: list[compat.Expr]
+    arrays: list[compat.Buffer]
+    results: list[compat.Buffer]
     key: object  # with the operator and the target, it settles the kernel's code
 
 
@@ -51,7 +50,7 @@ def compiled(
     operator: Operator,
     kind: tuple[Any, ...],
     specs: Callable[[], Sequence[Any]],
-    target: host.Target,
+    target: compat.Target,
     build: Build,
 ) -> Kernel:
     """The kernel for all arguments of one `kind` that the records give one config.
@@ -86,11 +85,11 @@ def _compile(operator: Operator, specs: Sequence[Any], build: Build, key: object
 def _signature(
     operator: Operator, specs: Sequence[Any], results: Sequence[Spec], key: object
 ) -> Signature:
-    def declare(spec: Spec, name: str, fixed_width: bool = False) -> host.Buffer:
-        shape = [host.tir.Var(f"{name}_{axis}", ir.INDEX) for axis in range(len(spec.shape))]
+    def declare(spec: Spec, name: str, fixed_width: bool = False) -> compat.Buffer:
+        shape = [compat.tir.Var(f"{name}_{axis}", ir.INDEX) for axis in range(len(spec.shape))]
         if fixed_width:
             shape[-1] = ir.as_value(spec.shape[-1]).expr
-        return host.buffer(shape, spec.dtype, name)
+        return compat.buffer(shape, spec.dtype, name)
 
     args: list[Any] = []
     numbers, arrays = [], []
@@ -101,7 +100,7 @@ def _signature(
             arrays.append(declare(spec, operand.name, operand.has_fixed_width(spec.shape)))
             args.append(arrays[-1])
         else:
-            parameter, value = host.number_parameter(operand.name, operand.dtype)
+            parameter, value = compat.number_parameter(operand.name, operand.dtype)
             numbers.append(parameter)
             args.append(ir.Value(value))
     return Signature(args, numbers, arrays, [declare(spec, "result") for spec in results], key)
@@ -115,12 +114,12 @@ def build_for_cpu(operator: Operator, signature: Signature) -> Callable[..., Non
 
     def build() -> Any:
         body = strategy.kernel(operator, target, args, results)
-        return host.build_module(parameters, body, name, target)
+        return compat.build_module(parameters, body, name, target)
 
-    return host.taking_arrays(cached(operator, key, target, build)[name], parameters)
+    return compat.taking_arrays(cached(operator, key, target, build)[name], parameters)
 
 
-def cached(operator: Operator, key: object, target: host.Target, build: Callable[[], Any]) -> Any:
+def cached(operator: Operator, key: object, target: compat.Target, build: Callable[[], Any]) -> Any:
     """The runtime module that `build` makes, through the kernel cache if that knows its source."""
     is_known = cache.covers(strategy.find_schedule(operator, target))
     return cache.library((key, target_key(target)), build) if is_known else build()

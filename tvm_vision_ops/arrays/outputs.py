@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .interop import Array
+from ..core.interop import Array
 
-RECYCLED_BYTES_LEAST, RECYCLED_BYTES_MOST = 4 << 20, 256 << 20
+MIN_RECYCLED_BYTES, MAX_RECYCLED_BYTES = 4 << 20, 256 << 20
 _spare: deque[Array] = deque(maxlen=3)
 
 
@@ -37,7 +37,7 @@ class _Loan:
 
 def allocate_large(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize + 64
-    if size > RECYCLED_BYTES_MOST:
+    if size > MAX_RECYCLED_BYTES:
         try:
             return np.empty(shape, dtype)
         except (MemoryError, ValueError):

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..workload import caches, observers
+from ..core.workload import caches, observers
 
-PLANS_MOST = 4096
+MAX_PLANS = 4096
 PLAIN = frozenset({float, int, type(None)})  # arguments that go into a plan's key as they are
 
 
@@ -19,7 +19,7 @@ class Plans[Plan](dict[tuple[Any, ...], Plan]):
         caches.append(self.clear)
 
     def add(self, key: tuple[Any, ...], plan: Plan) -> Plan:
-        if len(self) >= PLANS_MOST:
+        if len(self) >= MAX_PLANS:
             self.clear()
         if not observers:  # they are shown each call that makes a plan
             self[key] = plan

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..core import pool
-from ..ir import host
+from ..core import interop, machine, pool
+from ..core.interop import Array
+from ..core.operands import Spec, Tensor
+from ..core.operator import Operator
+from ..core.workload import observers
+from ..ir import compat
 from ..ir.memory import NO_ROOM
-from ..ops.operands import Spec, Tensor
-from ..ops.operator import Operator
-from ..workload import observers
-from . import autograd, cuda, interop, kernels, machine
-from .interop import Array
-from .outputs import RECYCLED_BYTES_LEAST, allocate_large
+from . import autograd, cuda, dynamo, kernels
+from .outputs import MIN_RECYCLED_BYTES, allocate_large
 from .plans import PLAIN, Plans, check_out
 
 # (the kernel with its numbers bound, each result's (allocator, shape, dtype), whether to trim)
@@ -110,10 +110,10 @@ def _make_plan(key: tuple[Any, ...], operator: Operator, given: Sequence[Any]) -
     for shape, dtype in zip(shapes, dtypes):  # noqa: B905 (strict= is slow)
         size = prod(shape) * dtype.itemsize
         allocations.append(
-            (np.empty if size < RECYCLED_BYTES_LEAST else allocate_large, shape, dtype)
+            (np.empty if size < MIN_RECYCLED_BYTES else allocate_large, shape, dtype)
         )
         has_empty |= not size
-    function = partial(host.call_with_empty_arrays, function) if has_empty else function
+    function = partial(compat.call_with_empty_arrays, function) if has_empty else function
     return _plans.add(key, (partial(function, *numbers), allocations, trims))
 
 
@@ -121,8 +121,8 @@ def _convert_and_run(operator: Operator, given: Sequence[Any], out: Any) -> Any:
     """For anything but writable, contiguous NumPy arrays and Python's own numbers."""
     if autograd.is_tracked(given):
         return autograd.call(run, operator, given, out)
-    if any(map(interop.is_traced, given)):
-        return interop.traced().run(operator, given, out)
+    if any(map(dynamo.is_traced, given)):
+        return dynamo.traced().run(operator, given, out)
     if (device := cuda.device_of(given[0])) >= 0:
         return cuda.run(given[0], device, operator, given, out)
     args = list(given)

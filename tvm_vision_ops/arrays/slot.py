@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..ir import host
-from .interop import Array
+from ..core.interop import Array
+from ..ir import compat
 
 
 class Slot:
@@ -19,7 +19,7 @@ class Slot:
         """For a contiguous, writable array. It serves until the next call."""
         self._array = array
         if array.shape != self._shape:
-            self._copy = host.empty(array.shape, array.dtype.name, self._device)
-            self._shape, self._on = array.shape, host.unaligned_tensors(self._copy)
+            self._copy = compat.empty(array.shape, array.dtype.name, self._device)
+            self._shape, self._on = array.shape, compat.unaligned_tensors(self._copy)
         is_in_place = self._may_be_unaligned and array.size
         return self._on(array) if is_in_place else self._copy.copyfrom(array)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from . import interop
+from . import dynamo
 from .runner import run
 
 
@@ -42,14 +42,16 @@ def sparse_dot(
     shape: Any = None,
     out: Any = None,
 ) -> Any:
-    if interop.is_dynamo_tracing():
+    if dynamo.is_dynamo_tracing():
         options = {"transpose_a": transpose_a, "transpose_b": transpose_b, "shape": shape}
-        return interop.traced().whole("sparse_dot", a, b, out=out, **options)
+        return dynamo.traced().whole("sparse_dot", a, b, out=out, **options)
     if unpacked := _unpack("a", a):
         a, shape, flips = unpacked
         transpose_a = bool(transpose_a) != flips
     elif unpacked := _unpack("b", b):
         b, shape, flips = unpacked
         transpose_b = bool(transpose_b) != flips
-    call = ops.sparse_dot(a, b, transpose_a=transpose_a, transpose_b=transpose_b, shape=shape)
+    call = ops.sparse_dot.describe(
+        a, b, transpose_a=transpose_a, transpose_b=transpose_b, shape=shape
+    )
     return run(*call, out)

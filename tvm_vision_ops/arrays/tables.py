@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..core import interop
+from ..core.interop import Array
 from ..ops.gather import Gather
-from . import autograd, cuda, interop
-from .interop import Array
+from . import autograd, cuda, dynamo
 from .runner import run
 
 
@@ -26,9 +27,9 @@ def gather(
     out_dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    if interop.is_dynamo_tracing():
+    if dynamo.is_dynamo_tracing():
         options = {"mode": mode, "sort": sort, "out_dtype": out_dtype, "out": out}
-        return interop.traced().whole("gather", table, indices, **options)
+        return dynamo.traced().whole("gather", table, indices, **options)
     operator, args = _operator(mode, sort, out_dtype), (table, indices, None, None)
     keeps_skipped = mode == "skip" and out is not None
     is_plain = type(table) is type(indices) is np.ndarray and table.flags.carray
@@ -38,7 +39,7 @@ def gather(
     def at_home(home: str) -> Any:
         return Gather.shared(operator.mode, operator.sort, operator.out_dtype, home, keeps_skipped)
 
-    if interop.is_traced(table) or cuda.device_of(table) >= 0 or autograd.is_tracked([table]):
+    if dynamo.is_traced(table) or cuda.device_of(table) >= 0 or autograd.is_tracked([table]):
         return run(at_home("memory"), args, out)
     if (device := cuda.device_of(indices)) >= 0:
         return cuda.run(indices, device, at_home("host"), args, out)

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from .. import arrays, graph
-from ..ops.operands import Spec
-from ..ops.operator import Operator
+from .. import arrays
+from ..core import nodes
+from ..core.operands import Spec
+from ..core.operator import Operator
 from .plans import check_out
 
 
@@ -23,7 +24,7 @@ def whole(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def run(operator: Operator, args: Sequence[Any], out: Any) -> Any:
-    results = _call(*graph.encode((operator, tuple(args)), torch.Tensor))
+    results = _call(*nodes.encode((operator, tuple(args)), torch.Tensor))
     if out is not None:
         check_out(out, len(results), tuple(results[0].shape), results[0].dtype)
         if operator.reads_result:
@@ -42,7 +43,7 @@ def _call(name: str, settings: str, tensors: list[torch.Tensor]) -> list[torch.T
 def _results(name: str, settings: str, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """The real call checks the arguments."""
     specs = (Spec(tuple(t.shape), str(t.dtype).removeprefix("torch.")) for t in tensors)
-    operator, args = graph.decode(name, settings, specs)
+    operator, args = nodes.decode(name, settings, specs)
     shapes: list[Any] = list(operator.shapes(args))
     if operator.trimmed():
         shapes = [(torch.library.get_ctx().new_dynamic_size(), *shapes[0][1:])]
@@ -52,7 +53,7 @@ def _results(name: str, settings: str, tensors: list[torch.Tensor]) -> list[torc
 
 def _decode(name: str, settings: str, tensors: Sequence[Any]) -> tuple[Operator, Sequence[Any]]:
     """With one instance of each operator, since its address finds its kernel."""
-    operator, args = graph.decode(name, settings, tensors)
+    operator, args = nodes.decode(name, settings, tensors)
     return _operators.setdefault(repr(operator), operator), args
 
 

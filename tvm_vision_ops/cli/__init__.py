@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 
-from ..errors import last_line
+from ..core.errors import last_line
 from . import bench, compile, tune
 
 

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from .. import model
-from ..arrays.interop import Array
 from ..core import cpus
-from ..hosts.report import table
-from ..inputs import Inputs
-from ..ops.operands import describe
+from ..core.inputs import Inputs
+from ..core.interop import Array
+from ..core.operands import describe
+from ..hosts.layers.report import table
 from . import models
 from . import options as parse
 
-SECONDS, RUNS_LEAST = 1.0, 5
+SECONDS, MIN_RUNS = 1.0, 5
 IDLE_SECONDS = 0.3  # after which a runtime's threads have stopped spinning
 
 
@@ -53,7 +53,7 @@ def median_seconds(function: Callable[[], object]) -> float:
     time.sleep(IDLE_SECONDS)
     function()
     times: list[float] = []
-    while sum(times) < SECONDS or len(times) < RUNS_LEAST:
+    while sum(times) < SECONDS or len(times) < MIN_RUNS:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)

@@ -8,11 +8,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from .. import model, records
-from ..core import files
-from ..ir import host
-from ..ir.host import Stmt
-from ..workload import Observer, Workload, target_key
+from .. import model
+from ..core import files, records
+from ..core.workload import Observer, Workload, target_key
+from ..ir import compat
+from ..ir.compat import Stmt
 from . import models
 from . import options as parse
 
@@ -54,4 +54,4 @@ class _Listing(Observer):
 
     def lowered(self, workload: Workload, args: Sequence[Any]) -> Stmt:
         self.workloads.append(workload)
-        return host.sequence([])
+        return compat.sequence([])

@@ -8,8 +8,8 @@ from typing import Any
 
 import tvm
 
-from .. import graph
-from ..importers.heads import HEADS, append_nms
+from .. import hosts
+from ..heads import HEADS, append_nms
 from . import options as parse
 
 _RULES = {
@@ -50,7 +50,7 @@ def load(path: str, options: argparse.Namespace) -> Any:
     if path.endswith(".json"):
         module = _saved(path, bool(options.shape))
     else:
-        from ..importers.onnx import from_onnx
+        from ..importing import from_onnx
 
         module = from_onnx(path, dict(options.shape))
     return append_nms(module, options.nms, **rules) if options.nms else module
@@ -60,7 +60,7 @@ def files_of(path: str) -> list[Path]:
     """The model's own, and those that hold its weights."""
     if path.endswith(".json"):
         return [Path(path)]
-    from ..importers.onnx import weight_files
+    from ..importing import weight_files
 
     return [Path(path), *weight_files(path)]
 
@@ -68,7 +68,10 @@ def files_of(path: str) -> list[Path]:
 def _saved(path: str, has_shapes: bool) -> Any:
     if has_shapes:
         raise ValueError("--shape is for ONNX files")
-    models, text = graph.models(), Path(path).read_bytes()  # the first registers the operators
+    models, text = (
+        hosts.current().models,
+        Path(path).read_bytes(),
+    )  # the first registers the operators
     try:
         return models.bind(tvm.ir.load_json(text.decode()), None)
     except (ValueError, TypeError, LookupError, RuntimeError):

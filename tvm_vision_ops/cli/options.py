@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from ..arrays import machine
-from ..core import targets
-from ..errors import last_line
-from ..ir.host import Target
+from ..core import machine, targets
+from ..core.errors import last_line
+from ..ir.compat import Target
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from .. import arrays, tuning
-from ..tuning.examples import EXAMPLES, example
+from ..core.registry import PUBLIC
+from ..tuning.examples import example
 from . import models
 from . import options as parse
 
@@ -19,7 +20,7 @@ from . import options as parse
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     many: dict[str, Any] = {"action": "append", "default": []}
-    add("subject", metavar="MODEL|OPERATOR", help=f"a model file, or one of {', '.join(EXAMPLES)}")
+    add("subject", metavar="MODEL|OPERATOR", help=f"a model file, or one of {', '.join(PUBLIC)}")
     add("--records", required=True, metavar="PATH", help="the file to add to, and to resume from")
     parse.add_target(parser)
     add("--inputs", metavar="FILE.npz", help="sample inputs, by name (default: generated ones)")
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     inputs = options.inputs and _load(options.inputs)
-    if options.subject in EXAMPLES:
+    if options.subject in PUBLIC:
         subject, inputs = _operator(options, inputs), None
     else:
         subject = models.load(options.subject, options)
@@ -59,7 +60,7 @@ def _operator(options: argparse.Namespace, inputs: dict[str, Any] | None) -> Any
             inputs["b" if "a" in inputs else "a"] = matrix
         return partial(getattr(arrays, name), **inputs, **settings)
     if len(options.shape) != 1:
-        raise ValueError(f"{name} needs --inputs, or one --shape {EXAMPLES[name][0]}")
+        raise ValueError(f"{name} needs --inputs, or one --shape {PUBLIC[name].axes}")
     return partial(arrays.run, *example(name, options.shape[0][1], options.dtype, **settings), None)
 
 

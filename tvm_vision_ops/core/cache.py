@@ -22,28 +22,37 @@ from typing import Any
 import platformdirs
 import tvm
 
-from .. import strategy
+from . import strategy
 
 MAX_BYTES = 1 << 30
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def library(key: object, build: Callable[[], Any]) -> Any:
-    """The runtime module that `build` makes, from the cache if it has been built before.
+    """The runtime module that `build` makes, from the cache if it has been built before."""
+    return entry(
+        key, build, lambda module, path: module.export_library(path), tvm.runtime.load_module
+    )
+
+
+def entry[T](
+    key: object, build: Callable[[], T], save: Callable[[T, str], object], load: Callable[[str], T]
+) -> T:
+    """What `build` makes, kept as the library that `save` writes and `load` reads.
 
     `repr(key)` must tell it from all else that this installation could build.
     """
     if (folder := _folder()) is None:
         return build()
     path = folder / f"{hashlib.sha256(repr((_installation(), key)).encode()).hexdigest()}.so"
-    with contextlib.suppress(OSError, RuntimeError):
-        return _load(path)
-    module = build()
+    with contextlib.suppress(OSError, RuntimeError, ValueError):
+        return load(_verified(path))
+    built = build()
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # such as no room, or no linker
-        _store(module, path)
+        _store(functools.partial(save, built), path)
         _evict(folder)
-        return _load(path)
-    return module
+        return load(_verified(path))
+    return built
 
 
 def _folder() -> Path | None:
@@ -86,23 +95,28 @@ def _installation() -> str:
     digest = hashlib.sha256(repr(versions).encode())
     for name in _packages():
         top = Path(sys.modules[name].__file__ or "")
-        for source in sorted(top.parent.rglob("*.py")) if top.stem == "__init__" else [top]:
+        for source in sorted(_sources(top.parent)) if top.stem == "__init__" else [top]:
             digest.update(source.read_bytes())
     return digest.hexdigest()
 
 
-def _load(path: Path) -> Any:
+def _sources(folder: Path) -> list[Path]:
+    """With the tables of tested nodes, and the tuning records that apply by default."""
+    return [path for pattern in ("*.py", "*.json", "*.log") for path in folder.rglob(pattern)]
+
+
+def _verified(path: Path) -> str:
     content = path.read_bytes()
     if hashlib.sha256(content[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
         raise OSError(f"{path} is damaged")
     with contextlib.suppress(OSError):
         os.utime(path, ns=(time.time_ns(),) * 2)  # eviction goes by this date
-    return tvm.runtime.load_module(str(path))
+    return str(path)
 
 
-def _store(module: Any, path: Path) -> None:
+def _store(save: Callable[[str], object], path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        module.export_library(str(draft := Path(scratch, path.name)))
+        save(str(draft := Path(scratch, path.name)))
         content = draft.read_bytes()
         draft.write_bytes(content + hashlib.sha256(content).digest())  # loaders ignore the tail
         draft.replace(path)

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 import tvm
 
 from .. import ir
-from ..ir import Index, Value, host
+from ..ir import Index, Value, compat
 
-NAMED_MOST = 1 << 42  # an importer names a signed number from the data by adding 2^40 to it
+MAX_NAMED = 1 << 42  # an importer names a signed number from the data by adding 2^40 to it
 
 
 def folded(extent: Index) -> Index:
@@ -22,15 +22,15 @@ def simplified(extent: Index) -> Index:
     """Knowing that no variable is negative. Else formulas would double in size at each slice."""
     if isinstance(extent, int):
         return extent
-    analyzer, names = host.Analyzer(), set[host.Expr]()
+    analyzer, names = compat.Analyzer(), set[compat.Expr]()
 
-    def bound(name: host.Expr) -> host.Expr:
+    def bound(name: compat.Expr) -> compat.Expr:
         if name not in names:
             names.add(name)
-            analyzer.bind(name, tvm.ir.Range(*(ir.constant(n).expr for n in (0, NAMED_MOST))))
+            analyzer.bind(name, tvm.ir.Range(*(ir.constant(n).expr for n in (0, MAX_NAMED))))
         return name
 
-    host.rewrite(host.tir.Evaluate(extent.expr), [host.tir.Var], bound)
+    compat.rewrite(compat.tir.Evaluate(extent.expr), [compat.tir.Var], bound)
     return folded(Value(analyzer.simplify(extent.expr)))
 
 
@@ -39,7 +39,7 @@ def same(a: Index, b: Index) -> bool:
     a, b = folded(a), folded(b)
     if isinstance(a, int) or isinstance(b, int):
         return isinstance(a, int) and isinstance(b, int) and a == b
-    return bool(a.expr.same_as(b.expr) or host.Analyzer().can_prove_equal(a.expr, b.expr))
+    return bool(a.expr.same_as(b.expr) or compat.Analyzer().can_prove_equal(a.expr, b.expr))
 
 
 def same_shape(a: Sequence[Index], b: Sequence[Index]) -> bool:
@@ -48,7 +48,7 @@ def same_shape(a: Sequence[Index], b: Sequence[Index]) -> bool:
 
 def floor_div(a: Index, b: int) -> Index:
     """Rounds down, so that TVM can compare the result without knowing the sign of `a`."""
-    return a // b if isinstance(a, int) else Value(host.tir.floordiv(a.expr, b))
+    return a // b if isinstance(a, int) else Value(compat.tir.floordiv(a.expr, b))
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tvm
 
-from ..ir.host import Target
+from ..ir.compat import Target
 
 
 def parse(given: Any) -> Target:

@@ -1,1 +1,21 @@
-"""Reads each host's graphs into `network`, and writes the planned steps back."""
+"""The graph compilers: a folder for each, behind the protocol in `base.py`, and what they share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..ir import compat
+
+if TYPE_CHECKING:
+    from .base import Host
+
+
+def current() -> Host:
+    """That of the installed TVM. Loading it registers this package's nodes there."""
+    if compat.HAS_RELAY:
+        from .relay import host as relay
+
+        return relay
+    from .relax import host as relax
+
+    return relax

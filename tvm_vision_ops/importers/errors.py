@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import tvm
 
-from ..errors import last_line
+from ..core.errors import last_line
 
 
 class UnsupportedNodeError(tvm.error.OpNotImplemented, ValueError):

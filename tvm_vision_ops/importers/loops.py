@@ -13,8 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .. import graph
-from ..ir.host import Expr
+from ..ir.compat import Expr
 from .submodels import Host, Type, module_of
 
 _SINCE_AXES_ARE_INPUTS = 13
@@ -33,7 +32,7 @@ def convert(host: Host, node: onnx.NodeProto, known: Mapping[str, Expr], opset: 
     types = list(map(host.type_of, states))
     while True:  # each round makes at least one more extent dynamic
         module = step.module(types, [])
-        results = _types_of(module)
+        results = list(map(Type.of, host.outputs_of(module)))
         wider = [given.covering(result) for given, result in zip(types, results, strict=False)]
         if wider == types:
             break
@@ -92,11 +91,6 @@ class _Step:
             node("Expand", [stack, shape], [whole]),
             node("Concat", [whole, row], [f"{stack}/longer"], axis=0),
         ]
-
-
-def _types_of(module: Any) -> list[Type]:
-    specs = graph.models().outputs_of(module)
-    return [Type(tuple(n if isinstance(n, int) else None for n in s), dtype) for s, dtype in specs]
 
 
 def _free_names(body: onnx.GraphProto) -> Iterator[str]:

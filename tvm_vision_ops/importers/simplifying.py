@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import onnx
 import onnx_ir
 import onnxscript.optimizer
 from onnxscript.rewriter import _matcher
 
+from ..core.patching import Patches
 from . import plain, tested
 from .plain import guards
 
-FOLDED_ELEMENTS_MOST = 1 << 22  # enough for a grid of anchors
+MAX_FOLDED_ELEMENTS = 1 << 22  # enough for a grid of anchors
 _EXACTLY = SimpleNamespace(isclose=lambda a, b, **tolerances: a == b)
 
 
@@ -36,7 +36,8 @@ def simplified(model: onnx.ModelProto) -> Any:
 
 def _optimize(model: Any) -> None:
     """ONNX Script matches constants loosely, and so would take `x + 1e-9` for `x`."""
-    with mock.patch.object(_matcher, "math", _EXACTLY):
+    with Patches() as patches:
+        patches.attribute(_matcher, "math", _EXACTLY)
         onnxscript.optimizer.optimize(
-            model, input_size_limit=FOLDED_ELEMENTS_MOST, output_size_limit=FOLDED_ELEMENTS_MOST
+            model, input_size_limit=MAX_FOLDED_ELEMENTS, output_size_limit=MAX_FOLDED_ELEMENTS
         )

@@ -9,14 +9,19 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ..arrays.interop import Array
-from ..ir.host import Expr
+from ..core.interop import Array
+from ..core.operands import Spec
+from ..ir.compat import Expr
 from .simplifying import simplified
 
 
 class Type(NamedTuple):
     shape: tuple[int | None, ...]  # with None for a dynamic extent
     dtype: str
+
+    @classmethod
+    def of(cls, spec: Spec) -> Type:
+        return cls(tuple(n if isinstance(n, int) else None for n in spec.shape), spec.dtype)
 
     def covering(self, other: Type) -> Type:
         if (len(self.shape), self.dtype) != (len(other.shape), other.dtype):
@@ -34,6 +39,8 @@ class Host(Protocol):
     def constant(self, array: Array) -> Expr: ...
 
     def convert(self, model: onnx.ModelProto) -> Any: ...
+
+    def outputs_of(self, module: Any) -> list[Spec]: ...
 
     def call(self, module: Any, arguments: Sequence[Expr]) -> Expr: ...
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import onnx
 
-from ..ir import host
+from ..ir import compat
 from . import errors
 from .plain.tensors import Call, calls
 
@@ -24,7 +24,7 @@ _FREE_TEXT = {"equation"}
 
 @functools.cache
 def _tested() -> dict[str, set[str]]:
-    listed = json.loads(FILE.read_text())[host.GRAPH_LEVEL]
+    listed = json.loads(FILE.read_text())[compat.GRAPH_LEVEL]
     return {kind: set(features.split()) for kind, features in listed.items()}
 
 
@@ -45,7 +45,7 @@ def _require(model: Any, features: Callable[[Call], Iterable[str]]) -> None:
 
 
 def require(kind: str, features: list[str]) -> None:
-    known, where = _tested().get(kind), host.GRAPH_LEVEL.title()
+    known, where = _tested().get(kind), compat.GRAPH_LEVEL.title()
     if known is None:
         raise NotImplementedError(f"this kind of node is not supported on {where}")
     if untested := [feature for feature in features if feature not in known]:

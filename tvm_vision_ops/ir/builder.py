@@ -14,8 +14,8 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache, partial
 
-from . import host
-from .host import Buffer, Expr, Stmt, tir
+from . import compat
+from .compat import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div
 
 Wrapper = Callable[[Stmt], Stmt]
@@ -31,7 +31,7 @@ class _Branch:
         if self.condition.static is None:
             return tir.IfThenElse(self.condition.expr, self.then, self.otherwise)
         taken = self.then if self.condition.static else self.otherwise
-        return host.sequence([]) if taken is None else taken
+        return compat.sequence([]) if taken is None else taken
 
 
 @dataclass
@@ -54,10 +54,14 @@ def record(body: Callable[[], None]) -> Stmt:
     return copy_context().run(_record, body)  # whatever it sets ends with it, even on an error
 
 
+def is_recording() -> bool:
+    return bool(_blocks.get([]))
+
+
 def _record(body: Callable[[], None]) -> Stmt:
     _blocks.set([[]])
     body()
-    return host.opaque(_close_block())
+    return compat.opaque(_close_block())
 
 
 def emit(statement: Stmt) -> None:
@@ -73,10 +77,10 @@ def _close_block() -> Stmt:
     rest: list[Stmt] = []
     for entry in reversed(_blocks.get().pop()):
         if isinstance(entry, _Opening):
-            rest = [entry.wrap(host.sequence(rest))]
+            rest = [entry.wrap(compat.sequence(rest))]
         else:
             rest.insert(0, entry.statement() if isinstance(entry, _Branch) else entry)
-    return host.sequence(rest)
+    return compat.sequence(rest)
 
 
 @contextmanager
@@ -91,16 +95,16 @@ def block(wrap: Wrapper = lambda body: body) -> Iterator[None]:
 def place(pointer: Expr, dtype: str, name: str) -> Buffer:
     """A flat buffer at `pointer`, for the rest of the block."""
     # The declared extent is nominal: it keeps TVM from narrowing indices or tracking variables.
-    flat = host.buffer([as_value(1 << 48).expr], dtype, name)
-    enclose(partial(host.view, flat, pointer))
+    flat = compat.buffer([as_value(1 << 48).expr], dtype, name)
+    enclose(partial(compat.view, flat, pointer))
     return flat
 
 
 def on_stack(size: int, dtype: str) -> Buffer:
     """Memory that is private to a thread, for the rest of the block."""
     if on_device.get():
-        registers = host.buffer([size], dtype, "r", "local")
-        enclose(partial(host.allocate, registers))
+        registers = compat.buffer([size], dtype, "r", "local")
+        enclose(partial(compat.allocate, registers))
         return registers
     # Not one of TVM's own allocations, which on a CPU it moves to the heap, shrinks, or shares.
     return place(_stack_words(-(-size * bits_of(dtype) // 64)), dtype, "local")
@@ -139,21 +143,21 @@ def var(initial: Operand, dtype: str = INDEX) -> Variable:
 
 
 def let(operand: Operand, dtype: str = INDEX) -> Value:
-    """Evaluates `operand` here, once."""
+    """Evaluates `operand` here, once. Outside `record`, as in `te.compute`, it stays a formula."""
     value = as_value(operand, dtype)
-    if value.static is not None or isinstance(value, _Snapshot):
+    if not is_recording() or value.static is not None or isinstance(value, _Snapshot):
         return value
     # TVM cannot see through a cell. Otherwise it would rewrite float arithmetic, and substitute
     # integer formulas into one another until simplifying them takes minutes.
     # Few values can also be named: TVM 0.19 fails with LLVM 22 on floats, their bits and vectors,
     # and Relax widens every named int32.
-    if value.lanes > 1 or value.dtype not in (INDEX, "bool") or host.is_reinterpret(value.expr):
+    if value.lanes > 1 or value.dtype not in (INDEX, "bool") or compat.is_reinterpret(value.expr):
         return _Snapshot(Variable(value).expr)
     if isinstance(value.expr, tir.Var):
         return value
-    opaque = value.dtype == "bool" or isinstance(value.expr, host.Load)
+    opaque = value.dtype == "bool" or isinstance(value.expr, compat.Load)
     name = tir.Var("v", value.dtype)
-    enclose(partial(host.let, name, (value if opaque else Variable(value)).expr))
+    enclose(partial(compat.let, name, (value if opaque else Variable(value)).expr))
     return _Snapshot(name)
 
 
@@ -212,4 +216,4 @@ def loop(
 
 def require(condition: Value, message: str, error: type[Exception] = ValueError) -> None:
     """Raises at run time unless `condition` holds. Not for parallel loops."""
-    emit(host.assertion(condition.expr, error.__name__, message))
+    emit(compat.assertion(condition.expr, error.__name__, message))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from . import builder, host
-from .host import tir
+from . import builder, compat
+from .compat import tir
 from .memory import Memory, local
 from .value import constant
 
@@ -23,9 +23,9 @@ def require_clear(flags: Memory, messages: Sequence[str], error: type[Exception]
         # Only a tensor that TVM fills in tells which device this is. The number is its fourth word.
         header, size = local(4, "int32"), constant(16).expr
         builder.emit(
-            host.with_tensors(tir.call_extern("int32", "memcpy", header.address(0), tensor, size))
+            compat.with_tensors(tir.call_extern("int32", "memcpy", header.address(0), tensor, size))
         )
-        builder.emit(host.wait_for_stream(local(6, "int64").buffer, header[3].expr))
-        builder.emit(host.copy_to_host(tensor, copy.address(0), (copy.size * 4).expr))
+        builder.emit(compat.wait_for_stream(local(6, "int64").buffer, header[3].expr))
+        builder.emit(compat.copy_to_host(tensor, copy.address(0), (copy.size * 4).expr))
     for i, message in enumerate(messages):
         builder.require(copy[i] == 0, message, error)

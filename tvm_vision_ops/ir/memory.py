@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal
 
-from . import builder, host
-from .host import Buffer, Expr, Stmt, tir
+from . import builder, compat
+from .compat import Buffer, Expr, Stmt, tir
 from .value import INDEX, Index, Operand, Value, as_value, bits_of, ceil_div, minimum
 
 CACHE_LINE = 64
-CHECKED_BYTES_LEAST, NO_ROOM = 8 << 20, "a kernel's scratch does not fit in memory"
+MIN_CHECKED_BYTES, NO_ROOM = 8 << 20, "a kernel's scratch does not fit in memory"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Memory:
             self[i] = source[i]
 
     def address(self, index: Index | tuple[Index, ...]) -> Expr:
-        return host.address_of(self[index].expr)
+        return compat.address_of(self[index].expr)
 
     def _position(self, index: Index | tuple[Index, ...]) -> Value:
         coordinates = index if isinstance(index, tuple) else (index,)
@@ -109,7 +109,7 @@ def at(pointer: Expr, shape: Sequence[Index], dtype: str, name: str) -> Memory:
 def argument(buffer: Buffer, name: str) -> Memory:
     """A kernel's view of one of its tensors."""
     dtype = str(buffer.dtype).replace("bool", "uint8")
-    view = at(host.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
+    view = at(compat.pointer_to(buffer), [Value(extent) for extent in buffer.shape], dtype, name)
     return replace(view, is_boolean=str(buffer.dtype) == "bool")
 
 
@@ -120,12 +120,12 @@ def local(size: int, dtype: str) -> Memory:
 
 def from_cpu_pool(size: Value) -> Expr:
     """Straight from TVM's workspace pool, so that the size may depend on the data."""
-    pointer = tir.TVMBackendAllocWorkspace(host.CPU, 0, size.astype("uint64").expr, 1, 8)
+    pointer = tir.TVMBackendAllocWorkspace(compat.CPU, 0, size.astype("uint64").expr, 1, 8)
     arena = at(pointer, [size], "uint8", "arena")
 
     def then_free(body: Stmt) -> Stmt:
-        release = tir.TVMBackendFreeWorkspace(host.CPU, 0, arena.address(0))
-        return host.sequence([body, tir.Evaluate(release)])
+        release = tir.TVMBackendFreeWorkspace(compat.CPU, 0, arena.address(0))
+        return compat.sequence([body, tir.Evaluate(release)])
 
     builder.enclose(then_free)
     return arena.address(0)
@@ -133,7 +133,7 @@ def from_cpu_pool(size: Value) -> Expr:
 
 def from_checked_pool(size: Value) -> Expr:
     """TVM's pool aborts the process if it gets no memory, so a large request is tried out first."""
-    with builder.when(size >= CHECKED_BYTES_LEAST):
+    with builder.when(size >= MIN_CHECKED_BYTES):
         block, alignment = local(1, INDEX), as_value(CACHE_LINE).expr
         status = tir.call_extern("int32", "posix_memalign", block.address(0), alignment, size.expr)
         builder.require(builder.let(Value(status)) == 0, NO_ROOM, MemoryError)
@@ -143,9 +143,9 @@ def from_checked_pool(size: Value) -> Expr:
 
 def from_device_pool(size: Value) -> Expr:
     """TVM moves this allocation to the top of the function: the size may use shapes, not lets."""
-    words = host.buffer([(size // 8 + 1).expr], "uint64", "arena")
-    builder.enclose(lambda body: host.allocate(words, host.opaque(body)))
-    return host.pointer_to(words)
+    words = compat.buffer([(size // 8 + 1).expr], "uint64", "arena")
+    builder.enclose(lambda body: compat.allocate(words, compat.opaque(body)))
+    return compat.pointer_to(words)
 
 
 # Where scratch comes from: a number of bytes to a pointer that lasts to the end of the block.

@@ -15,8 +15,8 @@ from typing import overload
 
 import numpy as np
 
-from . import host, wrapping
-from .host import Expr, tir
+from . import compat, wrapping
+from .compat import Expr, tir
 
 INDEX = "int64"
 
@@ -25,7 +25,7 @@ class Value:
     def __init__(self, expr: Expr) -> None:
         # Comparing or indexing in TVM gives a proxy, which is not yet an expression.
         self.expr = expr.asobject() if hasattr(type(expr), "asobject") else expr
-        dtype, _, lanes = host.dtype_of(self.expr).partition("x")
+        dtype, _, lanes = compat.dtype_of(self.expr).partition("x")
         self.dtype = "bool" if dtype == "uint1" else dtype
         self.lanes = int(lanes or 1)
 
@@ -51,7 +51,7 @@ class Value:
         if self.static == 0:  # TVM takes this one for a null pointer
             return constant(0, dtype)
         lanes = self.lanes * bits_of(self.dtype) // bits_of(dtype)
-        return Value(host.intrinsic(vector_type(dtype, lanes), "reinterpret", self.expr))
+        return Value(compat.intrinsic(vector_type(dtype, lanes), "reinterpret", self.expr))
 
     def broadcast(self, lanes: int) -> Value:
         return self if self.lanes == lanes else Value(tir.Broadcast(self.expr, lanes))
@@ -144,7 +144,7 @@ type Index = Value | int
 
 
 def vector_type(dtype: str, lanes: int) -> str:
-    return dtype if lanes == 1 else f"{dtype.replace('bool', host.VECTOR_BOOL)}x{lanes}"
+    return dtype if lanes == 1 else f"{dtype.replace('bool', compat.VECTOR_BOOL)}x{lanes}"
 
 
 def bits_of(dtype: str) -> int:
@@ -254,4 +254,4 @@ def sqrt(value: Value) -> Value:
 
 def absolute(value: Value) -> Value:
     """The magnitude of a float."""
-    return Value(host.intrinsic(vector_type(value.dtype, value.lanes), "fabs", value.expr))
+    return Value(compat.intrinsic(vector_type(value.dtype, value.lanes), "fabs", value.expr))

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from . import host
-from .host import Expr, Stmt, tir
+from . import compat
+from .compat import Expr, Stmt, tir
 
 # The definitions of the functions that this kernel calls, by name. None unless it is for LLVM.
 _functions: ContextVar[dict[str, str] | None] = ContextVar("functions", default=None)
@@ -19,12 +19,12 @@ _functions: ContextVar[dict[str, str] | None] = ContextVar("functions", default=
 def for_llvm() -> Callable[[Stmt], Stmt]:
     """Starts to emit calls. Returns what adds their definitions to the finished kernel."""
     _functions.set(functions := dict[str, str]())
-    return lambda body: host.with_llvm("".join(functions.values()), body) if functions else body
+    return lambda body: compat.with_llvm("".join(functions.values()), body) if functions else body
 
 
 def call(instruction: str, a: Expr, b: Expr) -> Expr | None:
     """LLVM's `add`, `sub` or `mul`, or None where TVM's own will do."""
-    functions, dtype = _functions.get(), host.dtype_of(a)
+    functions, dtype = _functions.get(), compat.dtype_of(a)
     element, _, lanes = dtype.partition("x")
     if functions is None or element not in ("uint32", "uint64"):
         return None

@@ -16,7 +16,7 @@ from .graph import Node, UnplannableError, constant, derive, layer
 from .movement import inverse, move_last, permute, reshape, static, unpermuted, with_rank
 
 Operand = Node | float
-_EXPANDED_ELEMENTS_MOST = 1 << 16  # of a constant that is broadcast, to pass through a reshape
+_MAX_EXPANDED_ELEMENTS = 1 << 16  # of a constant that is broadcast, to pass through a reshape
 
 
 def apply(function: str, *given: Operand) -> Node:
@@ -66,7 +66,7 @@ def _before_reshape(x: Node, reshaped: Node) -> Node | None:
             [1] * len(new) if is_uniform else map(static, views.resolved(new, math.prod(old)))
         )
         wanted += [1] * len(old) if is_uniform else old
-    if math.prod(expanded) > max(x.size, _EXPANDED_ELEMENTS_MOST):
+    if math.prod(expanded) > max(x.size, _MAX_EXPANDED_ELEMENTS):
         return None
     return constant(np.broadcast_to(x.array, expanded).reshape(wanted))
 

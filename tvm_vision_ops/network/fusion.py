@@ -11,7 +11,7 @@ import numpy as np
 from ..core.extents import same, same_shape
 from .graph import Node, post_order
 
-GROUP_NODES_MOST = 48
+MAX_GROUP_NODES = 48
 
 
 class Affine(NamedTuple):
@@ -40,9 +40,7 @@ class Fusion:
         for node in reversed(self.order):
             root = self._only_group_using(node)
             if node.kind == "apply":
-                self.root_of[node] = (
-                    root if root and len(members[root]) < GROUP_NODES_MOST else node
-                )
+                self.root_of[node] = root if root and len(members[root]) < MAX_GROUP_NODES else node
                 members[self.root_of[node]].append(node)
             elif node.kind == "layer" and root:
                 layers.setdefault(root, node)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..core import extents
+from ..core.operands import Shape
 from ..core.views import View
 from ..ir import Index
 from ..ops.layers import Layer
 from ..ops.layers.base import DTYPE
-from ..ops.operands import Shape
 
 # The host's call that is being read: its place in the host's graph, and its operator's name.
 origin: ContextVar[tuple[int, str] | None] = ContextVar("origin", default=None)

@@ -17,7 +17,7 @@ import numpy as np
 from ..core import extents, views
 from ..core.extents import same, same_shape
 from ..core.views import View
-from ..ir import Index, Value, host
+from ..ir import Index, Value, compat
 from .graph import Node, UnplannableError, constant, derive
 
 Order = Sequence[int]
@@ -77,7 +77,7 @@ def _remainder(x: Node, shape: Sequence[Index]) -> Index:
     size, others = math.prod(x.shape), -math.prod(shape)
     if isinstance(size, int) and isinstance(others, int):
         return size // others
-    return Value(host.tir.Var("n", "int64"))
+    return Value(compat.tir.Var("n", "int64"))
 
 
 def with_rank(x: Node, rank: int, axis: int | None = None) -> Node:

@@ -18,7 +18,7 @@ from .graph import Node, UnplannableError, constant, layer
 from .movement import flip, pad, permute, repeat, reshape, sliced, static, unpermuted, with_rank
 
 # Narrower groups are merged, with zeros between their weights, so that they fill a vector.
-GROUP_OUTPUTS_LEAST = 16
+MIN_GROUP_OUTPUTS = 16
 _COORDINATES = (
     "asymmetric",
     "align_corners",
@@ -61,7 +61,7 @@ def _absorb_padding(x: Node, windows: Sequence[Window], filler: float) -> tuple[
 def _merge_groups(weights: Any, groups: int) -> tuple[Node, int]:
     *sides, inputs, outputs = weights.shape
     width = outputs // groups
-    counts = range(1, max(GROUP_OUTPUTS_LEAST // width, 1) + 1)
+    counts = range(1, max(MIN_GROUP_OUTPUTS // width, 1) + 1)
     count = max(n for n in counts if groups % n == 0)
     is_own = np.arange(outputs) // width % count == np.arange(count)[:, None, None]
     blocks = np.where(is_own, weights[:, :, None], 0) if count > 1 else weights

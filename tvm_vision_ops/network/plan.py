@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.formulas import Formula
+from ..core.operands import Shape, Spec
 from ..core.views import View
 from ..ops.layers import Conv, Elementwise, Layer, MatMul, Product
 from ..ops.layers.base import DTYPE
-from ..ops.operands import Shape, Spec
 from . import graph
 from .fusion import Fusion
 from .graph import Node
 from .movement import Order, static, with_rank
 
-SOURCES_MOST = 6  # of a layer that reads a concatenation in parts. Each adds to its code
-PLANES_MOST = 4  # of a channels-first image that a convolution reads as it is
+MAX_SOURCES = 6  # of a layer that reads a concatenation in parts. Each adds to its code
+MAX_PLANES = 4  # of a channels-first image that a convolution reads as it is
 _VIEWS = "permute", "reshape", "slice", "repeat"
 
 
@@ -111,8 +111,8 @@ class Plan:
     def _layer(self, node: Node, root: Node) -> Step:
         (layer,), (x, *weights), draft = node.args, node.inputs, _Draft(nodes=[node])
         parts = self._parts(x, x.rank - 1, draft) if isinstance(layer, Product) else [x]
-        parts = parts if len(parts) <= SOURCES_MOST else [x]
-        is_stem = isinstance(layer, Conv) and parts == [x] and static(x.shape[3]) <= PLANES_MOST
+        parts = parts if len(parts) <= MAX_SOURCES else [x]
+        is_stem = isinstance(layer, Conv) and parts == [x] and static(x.shape[3]) <= MAX_PLANES
         draft.sources += map(self._source if is_stem else self._rows, parts)
 
         is_batched = isinstance(layer, MatMul) and weights[0].rank > 2

@@ -1,66 +1,21 @@
 """What each operator means: its arguments, shapes, checks, and a definition for any target.
 
 The functions here carry each operator's public signature and documentation. They only pair an
-`Operator` with its arguments; the four interfaces wrap them and do something with the pair.
+`Operator` with its arguments; each interface wraps them, and does something with the pair.
 """
 
-from .all_class_nms import AllClassNms, all_class_nms
-from .argsort import Argsort
-from .checked import Checked
-from .classic_nms import ClassicNms, non_max_suppression
-from .combined_nms import CombinedNms, RegularNms, combined_nms
-from .gather import Gather, gather
-from .hessian import Conv2dHessian, Hessian, conv2d_hessian, hessian
-from .layers import LAYERS
-from .nms import BatchedNms, Nms, batched_nms, nms
-from .operator import Operator
-from .resize_area import ResizeArea, resize_area
-from .roi_align import RoiAlign
-from .scan import Cumprod, Cumsum, cumprod, cumsum
-from .sparse_dot import SparseDot, sparse_dot
-from .valid_counts import GetValidCounts, get_valid_counts
-from .yolo_nms import YoloV5Nms, YoloV8Nms, yolo_nms
-
-KINDS: dict[str, type[Operator]] = {
-    kind.name: kind
-    for kind in (
-        Cumsum,
-        Cumprod,
-        GetValidCounts,
-        ClassicNms,
-        AllClassNms,
-        Nms,
-        BatchedNms,
-        CombinedNms,
-        RegularNms,
-        YoloV5Nms,
-        YoloV8Nms,
-        ResizeArea,
-        SparseDot,
-        Gather,
-        Argsort,
-        RoiAlign,
-        Checked,
-        Hessian,
-        Conv2dHessian,
-        *LAYERS,
-    )
-}
-
-__all__ = [
-    "KINDS",
-    "all_class_nms",
-    "batched_nms",
-    "combined_nms",
-    "conv2d_hessian",
-    "cumprod",
-    "cumsum",
-    "gather",
-    "get_valid_counts",
-    "hessian",
-    "nms",
-    "non_max_suppression",
-    "resize_area",
-    "sparse_dot",
-    "yolo_nms",
-]
+from . import argsort, checked, layers, roi_align  # noqa: F401 (these have no public functions)
+from .detection.all_class import all_class_nms as all_class_nms
+from .detection.classic import non_max_suppression as non_max_suppression
+from .detection.combined import combined_nms as combined_nms
+from .detection.plain import batched_nms as batched_nms
+from .detection.plain import nms as nms
+from .detection.valid_counts import get_valid_counts as get_valid_counts
+from .detection.yolo import yolo_nms as yolo_nms
+from .gather import gather as gather
+from .hessian import conv2d_hessian as conv2d_hessian
+from .hessian import hessian as hessian
+from .resizing.area import resize_area as resize_area
+from .scan import cumprod as cumprod
+from .scan import cumsum as cumsum
+from .sparse_dot import sparse_dot as sparse_dot

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import ir
+from ..core.operands import FLOATS, INDICES, Shape, Tensor
+from ..core.operator import Operator
 from ..ir import Memory, Value
-from .geometry import score_key
-from .operands import FLOATS, INDICES, Shape, Tensor
-from .operator import Operator
+from .detection.geometry import score_key
 
 
 @dataclass(frozen=True, eq=False)

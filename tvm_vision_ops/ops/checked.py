@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import ir
+from ..core.operands import FLOATS, INTEGERS, Shape, Tensor
+from ..core.operator import Operator
 from ..ir import Memory
-from .operands import FLOATS, INTEGERS, Shape, Tensor
-from .operator import Operator
 
 ERRORS = {"IndexError": IndexError, "ValueError": ValueError}
 

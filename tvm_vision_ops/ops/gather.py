@@ -8,10 +8,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import ir
+from ..core import stages
+from ..core.operands import (
+    FLOATS,
+    INDICES,
+    INTEGERS,
+    Limit,
+    Shape,
+    SignatureError,
+    Spec,
+    Tensor,
+    dtype_name,
+)
+from ..core.operator import Call, Regular, Requirement
+from ..core.registry import public
 from ..ir import Index, Memory, Value
-from ..ir.host import tir
-from .operands import FLOATS, INDICES, INTEGERS, Limit, Shape, SignatureError, Tensor, dtype_name
-from .operator import Call, Operator, Requirement
+from ..ir.compat import tir
 
 MODES = "raise", "clip", "wrap", "skip"
 BAD_ROW = "gather: indices has a row that is out of range"
@@ -26,7 +38,7 @@ class Stride(Limit):
 
 
 @dataclass(frozen=True, eq=False)
-class Gather(Operator):
+class Gather(Regular):
     mode: str
     sort: bool | None  # None leaves it to the schedule
     out_dtype: str | None
@@ -42,14 +54,36 @@ class Gather(Operator):
         Stride("element stride", optional=True),
     )
 
-    def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
-        lookup = Lookup(self, args, results[0])
-        for i in ir.loop(lookup.count * lookup.is_checked):
-            lookup.require(ir.is_false(lookup.is_stray(lookup.indices[i])))
-        for i in ir.loop(lookup.count):
-            for source in lookup.sources(lookup.indices[i]):
-                for j in ir.loop(lookup.width):
-                    lookup.out[i, j] = 0 if source is None else lookup.converted(source[j])
+    def compute(self, args: Sequence[Any], result: Spec) -> Any:
+        table, indices = args[:2]
+        rows, rank = stages.shape_of(table)[0], len(indices.shape)
+
+        def check(given: Memory) -> None:
+            for i in ir.loop(given.size):
+                index = ir.let(given.flatten()[i].astype(ir.INDEX))
+                is_inside = (index < rows) & ((index >= ir.let(-rows)) | (self.mode == "skip"))
+                ir.require(is_inside if self.is_checked else rows > 0, BAD_ROW, IndexError)
+
+        if self.is_checked or not rows.static:
+            indices = stages.checked(indices, check)
+
+        def element(*at: Value) -> Value:
+            index, count = stages.read(indices, *at[:rank]).astype(ir.INDEX), ir.maximum(rows, 1)
+            wraps = self.mode in ("raise", "wrap")
+            row = (
+                Value(tir.floormod(index.expr, count.expr))
+                if wraps
+                else ir.clamp(index, 0, count - 1)
+            )
+            given = stages.read(table, row, *at[rank:]).astype(result.dtype)
+            return ir.select(index < 0, 0, given) if self.mode == "skip" else given
+
+        return stages.stage(self.name, result.shape, element)
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether an index can be out of range."""
+        return self.mode in ("raise", "skip")
 
     @property
     def reads_result(self) -> bool:
@@ -87,7 +121,7 @@ class Lookup:
         self.pitch = self.width if row_stride is None else row_stride
         self.out = out.reshape(self.count, self.width)
         self.row_bytes = self.width * (ir.bits_of(self.table.dtype) // 8)
-        self.is_checked = self.mode in ("raise", "skip")
+        self.is_checked = operator.is_checked
         if not self.is_checked:
             self.require((self.count == 0) | (self.rows > 0))
 
@@ -132,6 +166,11 @@ class Lookup:
             yield self.row(row) if is_read else None
 
 
+def _example(shape: tuple[int, ...], dtype: str, lookups: int = 1 << 16) -> dict[str, Any]:
+    return {"table": Spec(shape, dtype), "indices": Spec((lookups,), "int64")}
+
+
+@public(_example)
 def gather(
     table: Any, indices: Any, *, mode: str = "raise", sort: Any = "auto", out_dtype: Any = None
 ) -> Call:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from .. import ir
+from ..core import stages
+from ..core.operands import FLOATS, Shape, SignatureError, Spec, Tensor, integer
+from ..core.operator import Call, Regular, Requirement
+from ..core.registry import public
 from ..ir import Index, Memory, Value
-from .operands import FLOATS, Shape, SignatureError, Tensor, integer
-from .operator import Call, Operator, Requirement
 
 Pair = Sequence[int]  # (down, across)
 
@@ -63,7 +65,7 @@ class Geometry(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Hessian(Operator):
+class Hessian(Regular):
     """The dense form is the convolution of images of one pixel."""
 
     name = "hessian"
@@ -77,19 +79,40 @@ class Hessian(Operator):
         point = Sweep(1, 1, 1, 1, 0, 0)
         return Geometry(math.prod(shape[:-1]), point, point, shape[-1], 1)
 
-    def define(self, args: Sequence[Any], results: Sequence[Memory]) -> None:
-        patches = Patches(self, args[0], results[0])
-        gain = ir.let(patches.gain().astype("float64"))
-        for group in ir.loop(patches.groups):
-            for i in ir.loop(patches.width):
-                for j in ir.loop(i + 1):
-                    total = ir.var(0, "float64")
-                    for row in ir.loop(patches.rows):
-                        a, b = (patches.read(row, patches.column(group, n)) for n in (i, j))
-                        total += ir.let(a.astype("float64") * gain) * ir.let(
-                            b.astype("float64") * gain
-                        )
-                    patches.out[group, i, j] = patches.out[group, j, i] = total * patches.scale()
+    def compute(self, args: Sequence[Any], result: Spec) -> Any:
+        x, shape = args[0], stages.shape_of(args[0])
+        geometry = self.geometry(shape)
+        rows, down, across = ir.as_value(geometry.rows), geometry.down, geometry.across
+
+        def element(group: Index, row: Value, column: Value) -> Value:
+            """Of X, which is never built: this is im2col."""
+            channel, tap = group * geometry.depth + column // geometry.taps, column % geometry.taps
+            line = row // across.stops
+            y = down.place(line % down.stops, tap // across.taps)
+            z = across.place(row % across.stops, tap % across.taps)
+            inside = ir.clamp(y, 0, down.size - 1), ir.clamp(z, 0, across.size - 1)
+            given = stages.read(x, *self.coordinates(shape, line // down.stops, *inside, channel))
+            return ir.select((y == inside[0]) & (z == inside[1]), given.astype("float64"), 0)
+
+        def term(*position: Value) -> Value:
+            group, i, j, row = [ir.constant(0), *position][-4:]
+            low, high = (element(group, row, pick(i, j)) for pick in (ir.minimum, ir.maximum))
+            return low * (2 / ir.maximum(rows, 1).astype("float64")) * high
+
+        totals = stages.sums("products", result.shape, {"row": rows}, term, "float64")
+
+        def rounded(*at: Value) -> Value:  # Relax leaves a sum of no terms unwritten
+            return ir.select(rows > 0, stages.read(totals, *at), 0).astype(result.dtype)
+
+        return stages.stage(self.name, result.shape, rounded)
+
+    def coordinates(self, shape: Sequence[Value], *at: Value) -> list[Value]:
+        """Where (image, y, x, channel) lies in the input."""
+        image, *_, channel = at
+        return [
+            *(image // math.prod(shape[n + 1 : -1]) % shape[n] for n in range(len(shape) - 1)),
+            channel,
+        ]
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         if not args[0].shape:
@@ -127,6 +150,9 @@ class Conv2dHessian(Hessian):
             for i, size in enumerate((height, width))
         )
         return Geometry(images, down, across, channels, self.groups)
+
+    def coordinates(self, shape: Sequence[Value], *at: Value) -> list[Value]:
+        return [at["NHWC".index(axis)] for axis in self.layout]
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         geometry = self.geometry(args[0].shape)
@@ -185,15 +211,6 @@ class Patches:
             offset = offset * extent + coordinate
         return ir.let(offset)
 
-    def read(self, row: Value, column: Column) -> Value:
-        """An element of X, in the result's type."""
-        down, across, element = self.geometry.down, self.geometry.across, ir.var(0, self.out.dtype)
-        image, top, left = self.corner(row)
-        y, x = top + column.down * down.dilation, left + column.across * across.dilation
-        with ir.when((y >= 0) & (y < down.size) & (x >= 0) & (x < across.size)):
-            element.set(self.x.flatten()[self.offset(image, y, x, column.channel)])
-        return element
-
 
 def _integers(name: str, given: Any, lengths: tuple[int, ...], least: int) -> tuple[int, ...]:
     numbers = tuple(integer(name, n) for n in (given if hasattr(given, "__len__") else [given]))
@@ -203,6 +220,7 @@ def _integers(name: str, given: Any, lengths: tuple[int, ...], least: int) -> tu
     return numbers * (lengths[-1] // len(numbers))
 
 
+@public(lambda shape, dtype: {"x": Spec(shape, dtype)})
 def hessian(x: Any) -> Call:
     """2 XᵀX / rows, where X is `x` with all axes but the last flattened into rows.
 
@@ -212,6 +230,7 @@ def hessian(x: Any) -> Call:
     return Hessian.shared(), (x,)
 
 
+@public(lambda shape, dtype: {"x": Spec(shape, dtype), "kernel_size": 3, "padding": 1})
 def conv2d_hessian(
     x: Any,
     kernel_size: Any,

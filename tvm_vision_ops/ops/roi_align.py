@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import ir
+from ..core.operands import INDICES, Shape, Tensor
+from ..core.operator import Operator
 from ..ir import Index, Memory, Value
-from .operands import INDICES, Shape, Tensor
-from .operator import Operator
 
 BAD_IMAGE = "roi_align: batch_indices has an image that is out of range"
 DTYPES = "float32", "float64"

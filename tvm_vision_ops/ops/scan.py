@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import ir
-from .operands import FLOATS, INTEGERS, Shape, Tensor, dtype_name, integer
-from .operator import Call, Operator, Requirement
+from ..core.operands import FLOATS, INTEGERS, Shape, Spec, Tensor, dtype_name, integer
+from ..core.operator import Call, Operator, Requirement
+from ..core.registry import public
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,7 @@ def _call(scan: type[Scan], x: Any, axis: Any, dtype: Any, exclusive: bool, reve
     return scan.shared(axis, dtype, exclusive, reverse), (x,)
 
 
+@public(lambda shape, dtype: {"x": Spec(shape, dtype)})
 def cumsum(
     x: Any,
     axis: int | None = None,
@@ -124,6 +126,7 @@ def cumsum(
     return _call(Cumsum, x, axis, dtype, bool(exclusive), bool(reverse))
 
 
+@public(lambda shape, dtype: {"x": Spec(shape, dtype)})
 def cumprod(
     x: Any,
     axis: int | None = None,

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import ir
+from ..core.operands import INDICES, NO_LIMIT, Extent, Shape, Spec, Tensor
+from ..core.operator import Call, Operator, Requirement
+from ..core.registry import public
 from ..ir import Index, Memory, Value
-from .operands import INDICES, NO_LIMIT, Extent, Shape, Tensor
-from .operator import Call, Operator, Requirement
 
 REALS = "float32", "float64"
 BAD_INDPTR = "sparse_dot: indptr must start at 0, never decrease, and end within data"
@@ -156,6 +157,15 @@ def _is_triple(side: Any) -> bool:
     )
 
 
+def _example(shape: tuple[int, ...], dtype: str, nonzeros: int | None = None) -> dict[str, Any]:
+    rows, columns, width = shape
+    entries = (rows * 16 if nonzeros is None else nonzeros,)
+    matrix = Spec(entries, dtype), Spec(entries, "int32"), Spec((rows + 1,), "int32")
+    dense = Spec((columns, width)[: 1 + (width != 1)], dtype)
+    return {"a": matrix, "b": dense, "shape": (rows, columns)}
+
+
+@public(_example, "ROWSxCOLUMNSxWIDTH")
 def sparse_dot(
     a: Any,
     b: Any,

@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..arrays.interop import Array
 from ..core import files
+from ..core.interop import Array
 
 FORMAT, VERSION = "tvm_vision_ops.hessians", 1
 

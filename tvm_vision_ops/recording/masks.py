@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import arrays
-from ..arrays import interop
-from ..arrays.interop import Array
-from ..ir import host
+from ..core import interop
+from ..core.interop import Array
+from ..ir import compat
 
 Shape = tuple[int, ...]
 
@@ -43,9 +43,9 @@ def rows_that_count(mask: Array, shapes: Iterable[tuple[Shape, Shape]]) -> Itera
 def hessian_of(x: Any, rows: Array | None) -> Array:
     """Of some `rows` of one of TVM's tensors, computed where that is."""
     flat = x._create_view((math.prod(x.shape[:-1]), x.shape[-1]))
-    is_on_host = x.__dlpack_device__()[0] == host.CPU
+    is_on_host = x.__dlpack_device__()[0] == compat.CPU
     flat = interop.on_host(flat) if is_on_host else flat
     if rows is not None and len(rows) < flat.shape[0]:
-        flat = arrays.gather(flat, rows if is_on_host else host.tensor_array(rows, x.device))
+        flat = arrays.gather(flat, rows if is_on_host else compat.tensor_array(rows, x.device))
     matrix: Array = arrays.hessian(flat)
     return matrix if is_on_host else interop.on_host(matrix)

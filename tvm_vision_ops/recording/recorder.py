@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import fnmatch
-import importlib
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,16 +12,15 @@ import numpy as np
 import tvm
 from tqdm.auto import tqdm
 
-from .. import plugin
-from ..arrays import interop, machine
-from ..arrays.interop import Array
-from ..core import pool
+from .. import hosts, plugin
+from ..core import interop, machine, pool
+from ..core.interop import Array
 from ..core.interrupts import interruptible
-from ..ir import host
+from ..hosts.taps import Layer, PassedOver, Run, Tap
+from ..ir import compat
 from ..ops.hessian import Hessian
 from . import masks
 from .hessians import Hessians
-from .layers import Layer, Model, PassedOver, Run, Tap
 
 USUAL_MASK = "attention_mask"
 _STRIPE = 1 << 16  # elements that are scaled and added while they are in the cache
@@ -47,8 +45,7 @@ class HessianRecorder:
         layers: Iterable[str] | None = None,
         mask: str | None = USUAL_MASK,
     ) -> None:
-        level = importlib.import_module(f".{host.GRAPH_LEVEL}", __package__)
-        self._model: Model = level.Model(mod, params)
+        self._model = hosts.current().tapped(mod, params)
         found = _by_name(self._model.found)
         chosen = {name: found[name] for name in _choose(list(found), layers)}
         self.passed_over = {
@@ -164,7 +161,7 @@ class HessianRecorder:
 
 def _as_shape(shape: Any) -> tuple[int, ...]:
     """Relay gives a tensor."""
-    return tuple(map(int, shape.numpy() if isinstance(shape, host.TensorArray) else shape))
+    return tuple(map(int, shape.numpy() if isinstance(shape, compat.TensorArray) else shape))
 
 
 def _rows(tap: Tap, shape: Iterable[int]) -> int:

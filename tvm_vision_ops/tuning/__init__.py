@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -13,17 +12,16 @@ from typing import Any
 import tvm
 from tqdm.auto import tqdm
 
-from .. import knobs, strategy
-from ..arrays import machine
-from ..core import cpus, pool
+from .. import hosts
+from ..core import cpus, knobs, machine, pool, strategy
 from ..core.interrupts import interruptible
-from ..hosts import report
-from ..ir import host
-from ..knobs import Config
-from ..records import prepare_to_append
+from ..core.knobs import Config
+from ..core.records import prepare_to_append
+from ..hosts.layers import report
+from ..hosts.measuring.measurer import Tracker
+from ..ir import compat
 from . import tasks
-from .bench import Tracker
-from .contest import Contest, Result
+from .tuner import Result, Tuner
 
 TRIALS = 32
 
@@ -65,7 +63,7 @@ def tune(
         f"start has a knob or a value that does not exist: {start}": not knobs.is_current(start),
         "inputs and params are for a module": not (is_model or inputs is params is None),
         "any_size is for a function. Give a module symbolic shapes": is_model and any_size,
-        "database is for Relax": host.HAS_RELAY and database is not None,
+        "database is for Relax": compat.HAS_RELAY and database is not None,
     }
     if problem := next((message for message, is_so in problems.items() if is_so), None):
         raise ValueError(problem)
@@ -83,23 +81,25 @@ def tune(
 
     remote = None if tracker is None else Tracker(*tracker)
     conditions = remote.key if remote else f"{cpus.cores()} threads"
-    level, results = importlib.import_module(f".{host.GRAPH_LEVEL}", __package__), []
+    results = []
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        bench = stack.enter_context(closing(level.Bench(target, remote, timeout, folder)))
+        measurer = stack.enter_context(
+            closing(hosts.current().measurer(target, remote, timeout, folder))
+        )
         bar = stack.enter_context(
             tqdm(total=trials * len(found), unit="trial", disable=not progress)
         )
         for workload, samples in found.items():
             bar.set_description(workload.name)
-            contest = Contest(bench, workload, samples, path, earlier, conditions)
-            verdict = contest.run(trials, start, bar.update)
-            results.append(contest.result(verdict))
+            tuner = Tuner(measurer, workload, samples, path, earlier, conditions)
+            choice = tuner.run(trials, start, bar.update)
+            results.append(tuner.result(choice))
             bar.total -= max(trials - results[-1].trials, 0)
             if database is not None:
-                from ..relax.database import commit
+                from ..hosts.relax.database import commit
 
-                commit(database, workload, target, verdict.config, results[-1].seconds)
+                commit(database, workload, target, choice.config, results[-1].seconds)
     if progress:
         print(table(results))
     return results

@@ -9,7 +9,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-from ..knobs import Config, Space
+from ..core.knobs import Config, Space
 
 NOISE = 0.03  # a smaller gain is never believed
 _STRAYS = 4  # configs that are tried together, once no single knob helps

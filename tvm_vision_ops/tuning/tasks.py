@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .. import graph, ir, plugin, strategy
-from ..arrays import machine
-from ..ir import host
-from ..ir.host import Stmt, Target
+from .. import hosts, ir, plugin
+from ..core import machine, strategy
+from ..core.operands import Extent, Spec, Tensor
+from ..core.operator import Operator
+from ..core.workload import Observer, Workload, target_key
+from ..hosts.measuring import samples
+from ..hosts.measuring.timing import Sample
+from ..ir import compat
+from ..ir.compat import Stmt, Target
 from ..ops.gather import Gather
 from ..ops.layers.base import Layer, Windowed
 from ..ops.layers.products import Product
-from ..ops.operands import Extent, Spec, Tensor
-from ..ops.operator import Operator
-from ..workload import Observer, Workload, target_key
-from . import samples
-from .race import Sample
 
-SAMPLES_MOST = 6  # of one workload
+MAX_SAMPLES = 6  # of one workload
 _CALLBACK = "tvo.tuning.capture"
 
 Tasks = dict[Workload, list[Sample]]
@@ -34,14 +34,14 @@ def of_function(function: Callable[[], object], target: Target, any_size: bool) 
 
 def of_model(module: Any, target: Target, params: Any, inputs: Any) -> Tasks:
     """The model is built for this CPU, whatever `target` is: each gives the same tensors."""
-    models = graph.models()
+    models = hosts.current().models
     module, here = models.bind(module, params), machine.host_target()
     arrays = None if inputs is None else models.inputs_of(module).check(inputs)
     with _Collector(target, any_size=False).watching() as collector, plugin.enable():
         if arrays is None:
             models.lower(module, here)
         else:
-            host.register_function(_CALLBACK, collector.receive)
+            compat.register_function(_CALLBACK, collector.receive)
             models.runner(models.build(module, here), here)(arrays)
     return collector.tasks()
 
@@ -67,15 +67,15 @@ class _Collector(Observer):
 
     def lowered(self, workload: Workload, args: Sequence[Any]) -> Stmt:
         if workload.target != target_key(machine.host_target()):
-            return host.sequence([])  # it only folds a constant
+            return compat.sequence([])  # it only folds a constant
         if isinstance(layer := workload.operator, Layer) and not isinstance(
             layer, (Product, Windowed)
         ):
-            return host.sequence([])  # it has no choice to make
+            return compat.sequence([])  # it has no choice to make
         self.taps.append(workload._replace(target=target_key(self.target)))
         self.found.setdefault(self.taps[-1], [])
-        call = host.tir.call_packed(_CALLBACK, len(self.taps) - 1, *strategy.variables(args))
-        return host.tir.Evaluate(call)
+        call = compat.tir.call_packed(_CALLBACK, len(self.taps) - 1, *strategy.variables(args))
+        return compat.tir.Evaluate(call)
 
     def receive(self, tap: int, *inputs: Any) -> None:
         workload = self.taps[tap]
@@ -92,7 +92,7 @@ class _Collector(Observer):
 
     def _as_input(self, operand: Any, arg: Any) -> tuple[Any, Any]:
         """Its type and its value. As in the array functions, no threshold is a constant."""
-        unknown = ir.Value(host.tir.Var("n", ir.INDEX))
+        unknown = ir.Value(compat.tir.Var("n", ir.INDEX))
         if arg is None or isinstance(operand, Extent):
             return unknown if arg is not None and self.any_size else arg, arg
         if not isinstance(operand, Tensor):
@@ -101,5 +101,5 @@ class _Collector(Observer):
         return Spec((unknown,) * loose + arg.shape[loose:], arg.dtype.name), arg.copy()
 
     def _add(self, workload: Workload, args: Sequence[Any]) -> None:
-        if len(kept := self.found.setdefault(workload, [])) < SAMPLES_MOST:
+        if len(kept := self.found.setdefault(workload, [])) < MAX_SAMPLES:
             kept.append(samples.sample_of(workload, args))

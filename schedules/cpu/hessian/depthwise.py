@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.hessian import Patches
 
 from .. import llvm, threads

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 
 from .. import llvm, threads
 from ..simd import Simd
@@ -24,7 +24,7 @@ BLOCK_PANELS = Knob("cpu.hessian.block_panels", 24, 12, 48)
 BLOCK_HALVES = Knob("cpu.hessian.block_halves", 8, 2, 32)
 SLABS_PER_ROUND = 64  # that a float32 sum takes in before it is moved to a float64
 # Up to this many, each thread has sums of its own, and its own rows.
-PRIVATE_SUMS_MOST = Knob("cpu.hessian.private_sums", 1 << 18, 0, 1 << 21)
+MAX_PRIVATE_SUMS = Knob("cpu.hessian.private_sums", 1 << 18, 0, 1 << 21)
 
 # (panels [panel, row, lane], the first row of X, how many). Spare lanes must be filled with zeros.
 Pack = Callable[[Memory, Value, Value], None]
@@ -57,7 +57,7 @@ class Gram:
         """For `rows` > 0. What lies left of a row's diagonal panel is left as it was."""
         with ir.block():
             team = threads.workers_for(rows * sums.size // 64)
-            is_private = (sums.size <= PRIVATE_SUMS_MOST()) & (rows >= team * SLAB() // 2)
+            is_private = (sums.size <= MAX_PRIVATE_SUMS()) & (rows >= team * SLAB() // 2)
             copies = ir.let(ir.select(is_private, team, 1))
             each_round = ir.let(copies * SLAB() * SLABS_PER_ROUND)
             is_long = ir.let(rows > each_round)

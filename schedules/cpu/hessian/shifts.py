@@ -10,8 +10,8 @@ from __future__ import annotations
 from functools import partial
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.hessian import Patches, Sweep
 
 from ..simd import Simd
@@ -19,8 +19,8 @@ from .gram import Gram
 from .packing import Grid, Taps, pack
 from .unfolded import write_half
 
-TAPS_MOST = 5  # along an axis
-ROWS_LEAST, DEPTH_LEAST = 256, 16  # that repay adding up the regions
+MAX_TAPS = 5  # along an axis
+MIN_ROWS, MIN_DEPTH = 256, 16  # that repay adding up the regions
 SHIFTS = Knob("cpu.hessian.shifts", 1, 0)  # whether this design is used at all
 # Channels whose rows of the result are computed together.
 BAND = Knob("cpu.hessian.band", 128, 64, 256)
@@ -29,11 +29,11 @@ BAND = Knob("cpu.hessian.band", 128, 64, 256)
 def suits(simd: Simd, patches: Patches) -> Value:
     geometry = patches.geometry
     sweeps = geometry.down, geometry.across
-    if geometry.taps == 1 or any(s.stride > 1 or s.taps > TAPS_MOST for s in sweeps):
+    if geometry.taps == 1 or any(s.stride > 1 or s.taps > MAX_TAPS for s in sweeps):
         return ir.FALSE
     down, across = (ir.as_value(s.stops) >= (s.taps - 1) * s.dilation for s in sweeps)
-    is_deep = ir.as_value(geometry.depth) >= DEPTH_LEAST
-    return SHIFTS.allows((patches.rows >= ROWS_LEAST) & is_deep & down & across)
+    is_deep = ir.as_value(geometry.depth) >= MIN_DEPTH
+    return SHIFTS.allows((patches.rows >= MIN_ROWS) & is_deep & down & across)
 
 
 def _stretch(sweep: Sweep, number: Value) -> tuple[Value, Value]:

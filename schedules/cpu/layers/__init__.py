@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops import layers
 
 from .. import llvm

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from tvm_vision_ops import ir
 from tvm_vision_ops.core import extents, views
 from tvm_vision_ops.core.extents import estimate, known
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Conv, MatMul, Product
 
 from .. import llvm
@@ -26,7 +26,7 @@ from .panels import Panel, Panels, tile_of, tiles
 
 # Of the input rows that meet each panel in turn, while all the weights fit the cache.
 BLOCK_BYTES = Knob("cpu.product.block_bytes", 64 << 10, 16 << 10, 256 << 10)
-PREFETCHED_DEPTH_MOST = 128  # the hardware follows longer rows by itself
+MAX_PREFETCHED_DEPTH = 128  # the hardware follows longer rows by itself
 
 # From a group, a row of the result and the steps from there to some others, to the runs of those.
 Runs = Callable[[Index, Value, Sequence[Index]], Iterator[Run]]
@@ -40,7 +40,7 @@ def matmul(layer: MatMul, machine: Machine, tensors: Sequence[Tensor], output: O
     def runs(group: Index, first: Value, steps: Sequence[Index]) -> Iterator[Run]:
         start: Index = 0
         for matrix in matrices:
-            if len(steps) > 1 and estimate(matrix.inner.extent, 1 << 10) <= PREFETCHED_DEPTH_MOST:
+            if len(steps) > 1 and estimate(matrix.inner.extent, 1 << 10) <= MAX_PREFETCHED_DEPTH:
                 matrix.prefetch(first + 2 * len(steps), len(steps), 0, matrix.inner.extent)
             yield Run(matrix.rows(first, steps), start, matrix.inner.extent)
             start += matrix.inner.extent

@@ -20,7 +20,7 @@ from ..primitives.functions import FUNCTIONS, sigmoid, splat
 from ..primitives.machine import Machine
 from ..primitives.tile import LINE
 
-STREAMED_ELEMENTS_LEAST = 1 << 19
+MIN_STREAMED_ELEMENTS = 1 << 19
 
 
 def offset(axes: Sequence[Axis], number: Value) -> Value:
@@ -89,7 +89,7 @@ class Matrix(NamedTuple):
         if len(self.outer) != 1 or same(self.outer[0].stride, 0) or not same(self.inner.stride, 1):
             return
         size = self.outer[0].extent * self.inner.extent
-        with ir.when(ir.as_value(size) >= STREAMED_ELEMENTS_LEAST):
+        with ir.when(ir.as_value(size) >= MIN_STREAMED_ELEMENTS):
             for i in llvm.rolled(rows):
                 row = self.row(first + i)
                 for line in range(0, extents.estimate(width, 0), LINE):

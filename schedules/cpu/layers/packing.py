@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tvm_vision_ops.arrays.interop import Array
 from tvm_vision_ops.core.extents import ceil_div, estimate
+from tvm_vision_ops.core.interop import Array
+from tvm_vision_ops.core.knobs import Knob
+from tvm_vision_ops.core.operands import Shape, Spec
 from tvm_vision_ops.ir import Index
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.knobs import Knob
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.layers import Conv, Product
-from tvm_vision_ops.ops.operands import Shape, Spec
 
 from ..primitives import paired_tile
 from ..primitives.machine import Machine

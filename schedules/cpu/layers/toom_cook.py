@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.arrays.interop import Array
+from tvm_vision_ops.core.interop import Array
 from tvm_vision_ops.ir import Value
 
 MAX_POINTS = 8

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.core.extents import ceil_div, estimate, known
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Depthwise, Pool
 from tvm_vision_ops.ops.layers.base import Window
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.core.extents import estimate, round_up
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.core.views import Axis
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.layers import Conv
 
 from .. import llvm

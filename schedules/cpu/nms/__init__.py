@@ -15,13 +15,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import strategy
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.ops.combined_nms import CombinedNms, RegularNms
-from tvm_vision_ops.ops.greedy import Suppression
-from tvm_vision_ops.ops.nms import BatchedNms
-from tvm_vision_ops.ops.yolo_nms import YoloV8Nms
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.detection.combined import CombinedNms, RegularNms
+from tvm_vision_ops.ops.detection.greedy import Suppression
+from tvm_vision_ops.ops.detection.plain import BatchedNms
+from tvm_vision_ops.ops.detection.yolo import YoloV8Nms
 
 from .. import llvm
 from ..simd import Simd

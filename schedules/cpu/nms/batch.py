@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.greedy import Problem, Selection, is_suppressor, take_quota
+from tvm_vision_ops.ops.detection.greedy import Problem, Selection, is_suppressor, take_quota
 
 from ..simd import Simd, set_lanes
 from .boxes import Columns, Item

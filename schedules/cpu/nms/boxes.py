@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ops.geometry import Box, iou, working_type
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.geometry import Box, iou, working_type
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from ..simd import deinterleave
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value, Variable
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from ..llvm import popcount
 from ..simd import Simd
@@ -17,8 +17,8 @@ from .boxes import Columns, Item, fetch
 from .shortlist import Shortlist
 
 # An index never pays for so few candidates; nor for somewhat more, if few of them are kept.
-ALWAYS_MOST, KEPT_MOST = 400, 110
-CANDIDATES_MOST = Knob("cpu.nms.direct_candidates", 1500, 400, 8000)
+MAX_ALWAYS, MAX_KEPT = 400, 110
+MAX_CANDIDATES = Knob("cpu.nms.direct_candidates", 1500, 400, 8000)
 SAMPLE = 64
 
 
@@ -71,12 +71,12 @@ def is_cheaper(
     simd: Simd, problem: Problem, count: Value, candidate_at: Callable[[Value], Value]
 ) -> Value:
     """Whether this method should beat an index. Its work grows with the number of boxes kept."""
-    cheaper = ir.var(ir.select(count <= ALWAYS_MOST, 1, 0))
-    with ir.when((count > ALWAYS_MOST) & (count <= CANDIDATES_MOST())):
+    cheaper = ir.var(ir.select(count <= MAX_ALWAYS, 1, 0))
+    with ir.when((count > MAX_ALWAYS) & (count <= MAX_CANDIDATES())):
         # Among boxes around k objects, one pair in k overlaps.
         pairs = SAMPLE * (SAMPLE - simd.lanes) // 2
         overlaps = _overlaps_in_sample(simd, problem, lambda i: candidate_at(i * count // SAMPLE))
-        cheaper.set(ir.select((problem.limit <= KEPT_MOST) | (overlaps * KEPT_MOST >= pairs), 1, 0))
+        cheaper.set(ir.select((problem.limit <= MAX_KEPT) | (overlaps * MAX_KEPT >= pairs), 1, 0))
     return cheaper == 1
 
 

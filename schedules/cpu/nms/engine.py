@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.greedy import Engine, Problem, Selection, Tasks
+from tvm_vision_ops.ops.detection.greedy import Engine, Problem, Selection, Tasks
 
 from .. import threads
 from ..simd import Simd
@@ -79,7 +79,7 @@ class CpuEngine(Engine):
         if problem.decay is not None:
             soft.suppress(simd, problem, shortlist, keeper)
             return
-        if directly or (problem.size <= direct.ALWAYS_MOST).static:
+        if directly or (problem.size <= direct.MAX_ALWAYS).static:
             is_direct = ir.TRUE  # the other method is not even compiled
         else:
             count = ir.let(shortlist.count)

@@ -1,9 +1,9 @@
 """A spatial hash of box centres, which bounds where the boxes that overlap a given one can be.
 
 The plane is cut into tall rows of narrow cells, so that a neighbourhood is a run of cells in one
-or two rows. Each shape of box (a rung of widths, and one of heights) has cells of its own size.
+or two rows. Each shape of box (a level of widths, and one of heights) has cells of its own size.
 Cells, offset by class and shape, wrap around a table of slots: outliers and empty space cost
-nothing. Any cell size gives the right answer; a survey of the boxes picks one that is fast.
+nothing. Any cell size gives the right answer; a stats of the boxes picks one that is fast.
 """
 
 from __future__ import annotations
@@ -13,32 +13,32 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.geometry import Box, scatter
+from tvm_vision_ops.ops.detection.geometry import Box, scatter
 
 from ..llvm import bit_length
 from ..simd import Simd, reduce, set_lanes
 from .boxes import Columns, Item
-from .ladder import HUGE, RUNGS, TINY, USUAL, Ladder
-from .survey import Spread, Survey, centre
+from .size_classes import HUGE, LEVELS, TINY, USUAL, SizeClasses
+from .statistics import BoxStats, Spread, centre
 
 BOXES_PER_SLOT = Knob("cpu.nms.boxes_per_slot", 2, 1, 8)
 # A square as tall as a row holds this many boxes, which balances the cost of starting on another
 # row against that of testing boxes too far above or below.
 BOXES_PER_SQUARE = Knob("cpu.nms.boxes_per_square", 24, 6, 96)
 # The largest cell, in mean box sizes. It applies where the boxes only seem to be spread thinly.
-ROW_HEIGHT_MOST, CELL_WIDTH_MOST = 8, 1
+MAX_ROW_HEIGHT, MAX_CELL_WIDTH = 8, 1
 # The smallest, in reaches. It applies where they only seem to be crowded.
-ROW_HEIGHT_LEAST, CELL_WIDTH_LEAST = 1 / 2, 1 / 8
-# The survey says little of unusual shapes. Their cell is this large, in their own typical sizes.
+MIN_ROW_HEIGHT, MIN_CELL_WIDTH = 1 / 2, 1 / 8
+# The stats says little of unusual shapes. Their cell is this large, in their own typical sizes.
 UNUSUAL_ROW_HEIGHT, UNUSUAL_CELL_WIDTH = 4, 1 / 2
 # Every shape costs a search, so at first they are square, and none is smaller than the usual one.
 # That changes if, in a sample, small boxes waste more than so many tests for each box.
-SAMPLE, WASTE_MOST = 64, 48
+SAMPLE, MAX_WASTE = 64, 48
 REFINED_FROM_IOU = 0.02  # under this, a large box would search too many small cells
 
-_USUAL_SHAPE = USUAL * RUNGS + USUAL
+_USUAL_SHAPE = USUAL * LEVELS + USUAL
 _CELL_RANGE = 2**29
 # Margins that cover rounding in the IoU, and in the centres.
 _IOU_MARGIN, _REACH_MARGIN = 1 - 1e-5, 1.001
@@ -80,15 +80,17 @@ class _Axis:
     def __init__(
         self, simd: Simd, spread: Spread, iou: Value, usual_cell: Value, unusual_cell: float
     ) -> None:
-        self.ladder = Ladder(simd, spread.size, iou)
+        self.size_classes = SizeClasses(simd, spread.size, iou)
         self.origin = ir.let(ir.clamp(spread.low, -HUGE, HUGE))
         self.usual_cell, self.unusual_cell = usual_cell, unusual_cell
         self.largest = ir.var(0, iou.dtype)
 
-    def cells(self, rung: Value, is_usual: Value) -> _Cells:
-        """The last rung has no top, so it has one cell."""
-        cell = self.ladder.typical(rung) * ir.select(is_usual, self.usual_cell, self.unusual_cell)
-        largest = ir.let(ir.minimum(self.ladder.top(rung), self.largest))
+    def cells(self, level: Value, is_usual: Value) -> _Cells:
+        """The last level has no top, so it has one cell."""
+        cell = self.size_classes.typical(level) * ir.select(
+            is_usual, self.usual_cell, self.unusual_cell
+        )
+        largest = ir.let(ir.minimum(self.size_classes.top(level), self.largest))
         return _Cells(self.origin, ir.let(ir.clamp(1 / ir.let(cell), 0, HUGE)), largest)
 
 
@@ -102,7 +104,7 @@ class _Layer(NamedTuple):
 
 
 class Grid:
-    def __init__(self, simd: Simd, survey: Survey, boxes: Value, iou_threshold: Value) -> None:
+    def __init__(self, simd: Simd, stats: BoxStats, boxes: Value, iou_threshold: Value) -> None:
         self.simd, self.dtype = simd, iou_threshold.dtype
         self.threshold = ir.let(ir.clamp(iou_threshold, 0, 1) * _IOU_MARGIN)
         self.can_be_exceeded = ir.let(iou_threshold < 1)  # rounding never takes an IoU past 1
@@ -111,19 +113,19 @@ class Grid:
         self.shapes = ir.var(0)  # a bit for each that has boxes
 
         # Lengths here are in mean box sizes.
-        width, height = (ir.let(ir.maximum(s.extent / s.size, 1)) for s in (survey.x, survey.y))
-        area_per_box = ir.let(width * height * survey.classes / boxes.astype(self.dtype))
-        reach, tallest = _reach(self.threshold), ir.minimum(height, ROW_HEIGHT_MOST)
+        width, height = (ir.let(ir.maximum(s.extent / s.size, 1)) for s in (stats.x, stats.y))
+        area_per_box = ir.let(width * height * stats.classes / boxes.astype(self.dtype))
+        reach, tallest = _reach(self.threshold), ir.minimum(height, MAX_ROW_HEIGHT)
         row_height = ir.sqrt(area_per_box * BOXES_PER_SQUARE())
-        row_height = ir.let(ir.clamp(row_height, reach * ROW_HEIGHT_LEAST, tallest))
+        row_height = ir.let(ir.clamp(row_height, reach * MIN_ROW_HEIGHT, tallest))
         cell_width = area_per_box * BOXES_PER_SLOT() / row_height
-        cell_width = ir.let(ir.clamp(cell_width, reach * CELL_WIDTH_LEAST, CELL_WIDTH_MOST))
+        cell_width = ir.let(ir.clamp(cell_width, reach * MIN_CELL_WIDTH, MAX_CELL_WIDTH))
         # Rows too long for the table start at scattered slots.
         self.longest_row = ir.let((self.slots * 49 // 128).astype(self.dtype))
         self.usual_row = ir.let(ir.clamp(width / cell_width, 1, self.longest_row))
 
-        self.x = _Axis(simd, survey.x, self.threshold, cell_width, UNUSUAL_CELL_WIDTH)
-        self.y = _Axis(simd, survey.y, self.threshold, row_height, UNUSUAL_ROW_HEIGHT)
+        self.x = _Axis(simd, stats.x, self.threshold, cell_width, UNUSUAL_CELL_WIDTH)
+        self.y = _Axis(simd, stats.y, self.threshold, row_height, UNUSUAL_ROW_HEIGHT)
         self.usual = self._layer(ir.constant(_USUAL_SHAPE))
 
     @staticmethod
@@ -142,7 +144,9 @@ class Grid:
             tallest.set(ir.maximum(ir.select(is_real, height, 0), tallest))
             nowhere = self.slots.astype("int32")
             slots[start] = ir.select(is_real, self._slot_of(batch, self.usual), nowhere)
-            is_unusual = self.x.ladder.is_unusual(width) | self.y.ladder.is_unusual(height)
+            is_unusual = self.x.size_classes.is_unusual(width) | self.y.size_classes.is_unusual(
+                height
+            )
             unusual = ir.let(self.simd.bits(is_real & is_unusual))
             with ir.when(unusual != 0):
                 lanes = Columns.spill(batch)
@@ -160,13 +164,13 @@ class Grid:
         waste = ir.var(ir.constant(0, self.dtype).broadcast(simd.lanes))
         for start in ir.loop(0, SAMPLE, simd.lanes):
             waste += self._waste(items[ir.let(simd.ids(start) * step)], starts)
-        is_due = reduce(operator.add, waste) > SAMPLE * WASTE_MOST
+        is_due = reduce(operator.add, waste) > SAMPLE * MAX_WASTE
         is_due &= self.threshold >= REFINED_FROM_IOU
         is_due = ir.let(is_due & ir.is_false(self.is_refined))
         with ir.when(is_due):
             self.is_refined.set(True)
-            self.x.ladder.extend()
-            self.y.ladder.extend()
+            self.x.size_classes.extend()
+            self.y.size_classes.extend()
         return is_due
 
     def _waste(self, batch: Item, starts: Memory) -> Value:
@@ -177,7 +181,7 @@ class Grid:
         slot = self._slot_of(batch, self.usual)
         crowd = (starts[slot + 1] - starts[slot]).astype(self.dtype)
         per_cell = ir.minimum(1 / ir.let(box.area * x.scale * y.scale), crowd)
-        is_small = self.x.ladder.is_small(width) | self.y.ladder.is_small(height)
+        is_small = self.x.size_classes.is_small(width) | self.y.size_classes.is_small(height)
         cells = columns.astype(self.dtype) * rows.astype(self.dtype)
         return ir.select(is_small & (box.area > 0), per_cell * cells, 0)
 
@@ -200,8 +204,8 @@ class Grid:
 
         In a square shape, though, a box may be as small as it likes along one of the axes.
         """
-        x, y = self.x.ladder, self.y.ladder
-        (width, height), (across, down) = _sizes(box), _rungs(shape)
+        x, y = self.x.size_classes, self.y.size_classes
+        (width, height), (across, down) = _sizes(box), _levels(shape)
         shared = ir.minimum(width, x.top(across)) * ir.minimum(height, y.top(down))
         is_large_enough = (width >= x.bottom(across) * iou) | (height >= y.bottom(down) * iou)
         return is_large_enough & (shared >= box.area * iou)
@@ -229,12 +233,12 @@ class Grid:
 
     def _shape_of(self, box: Box) -> Value:
         width, height = _sizes(box)
-        across, down = self.x.ladder.rung_of(width), self.y.ladder.rung_of(height)
-        square = ir.maximum(across, down) * (RUNGS + 1)
-        return ir.let(ir.select(self.is_refined, across * RUNGS + down, square))
+        across, down = self.x.size_classes.level_of(width), self.y.size_classes.level_of(height)
+        square = ir.maximum(across, down) * (LEVELS + 1)
+        return ir.let(ir.select(self.is_refined, across * LEVELS + down, square))
 
     def _layer(self, shape: Value) -> _Layer:
-        (across, down), is_usual = _rungs(shape), ir.let(shape == _USUAL_SHAPE)
+        (across, down), is_usual = _levels(shape), ir.let(shape == _USUAL_SHAPE)
         row = ir.let(ir.select(is_usual, self.usual_row, self.longest_row).astype("uint32") | 1)
         return _Layer(shape, self.x.cells(across, is_usual), self.y.cells(down, is_usual), row)
 
@@ -253,8 +257,8 @@ def _sizes(box: Box) -> tuple[Value, Value]:
     return ir.let(box.x2 - box.x1), ir.let(box.y2 - box.y1)
 
 
-def _rungs(shape: Value) -> tuple[Value, Value]:
-    return ir.let(shape // RUNGS), ir.let(shape % RUNGS)
+def _levels(shape: Value) -> tuple[Value, Value]:
+    return ir.let(shape // LEVELS), ir.let(shape % LEVELS)
 
 
 def _plane(label: Value | None, shape: Value) -> Value:

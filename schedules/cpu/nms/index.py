@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from .. import sort
 from ..simd import Simd, set_lanes
 from .boxes import Columns, Item, fetch
 from .grid import Grid
 from .shortlist import Shortlist
-from .survey import survey
+from .statistics import stats
 
 
 class BoxIndex:
@@ -42,7 +42,7 @@ class BoxIndex:
             listed[self.count] = shortlist.candidates[0].broadcast(simd.lanes)
 
         given = shortlist.candidates.part(0, self.count)
-        self._grid = Grid(simd, survey(simd, problem, given), self.count, threshold)
+        self._grid = Grid(simd, stats(simd, problem, given), self.count, threshold)
         is_filing = ir.var(True, "bool")
         with ir.while_(is_filing):
             self._file(given)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value, Variable
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from ..simd import Simd, set_lanes
 from .batch import Keeper
@@ -42,21 +42,21 @@ class Indexed:
         present = simd.first(size)
         members = ir.let(ir.select(present, places.load(0, simd.lanes), 0))
         batch, candidates[0] = self.index.items[members], self.index.candidates[members]
-        lanes, strikers = Columns.spill(batch), ir.var(0, "uint32")
+        lanes, suppressors = Columns.spill(batch), ir.var(0, "uint32")
         for lane in self.keeper.decide(batch, lanes, ir.let(simd.bits(present)), candidates, ranks):
-            strikers.set(strikers | (1 << lane.astype("uint32")))
-        # This strikes better boxes too, and the strikers themselves, but they have had their turn.
+            suppressors.set(suppressors | (1 << lane.astype("uint32")))
+        # This also strikes out better boxes and the suppressors, but those are decided already.
         with ir.when(self.index.work < self.budget):
-            for block, overlap in self.index.overlaps(batch, lanes, strikers, self.struck):
+            for block, overlap in self.index.overlaps(batch, lanes, suppressors, self.struck):
                 self.struck[block] |= simd.bits(overlap > self.problem.iou_threshold)
         with ir.otherwise():
-            self._strike_in_tree(lanes, strikers)
+            self._strike_in_tree(lanes, suppressors)
 
-    def _strike_in_tree(self, lanes: Columns, strikers: Value) -> None:
+    def _strike_in_tree(self, lanes: Columns, suppressors: Value) -> None:
         width = self.simd.lanes
         with ir.when(ir.is_false(self.tree.is_built)):
             self.tree.build(self.index.items, self.index.count, self.survive)
-        for lane in set_lanes(strikers):
+        for lane in set_lanes(suppressors):
             item = lanes[lane]
             with ir.when(item.box.area > 0):
                 for place in self.tree.take_overlapping(item):

@@ -8,8 +8,8 @@ from functools import partial
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ops.geometry import key_type, scatter, score_key
-from tvm_vision_ops.ops.greedy import Problem, Selection, Tasks
+from tvm_vision_ops.ops.detection.geometry import key_type, scatter, score_key
+from tvm_vision_ops.ops.detection.greedy import Problem, Selection, Tasks
 
 from .. import threads
 from ..simd import Simd
@@ -19,7 +19,7 @@ from .shortlist import Shortlist
 
 # Reading this many scores again costs as much as having collected one more candidate.
 SCORES_PER_CANDIDATE = 512
-GROUPS_MOST = 8  # merging takes a step per group for each result
+MAX_GROUPS = 8  # merging takes a step per group for each result
 
 
 class SharingScores(CpuEngine):
@@ -85,7 +85,7 @@ class SharingClasses(CpuEngine):
     def _solve_in_groups(self, problem: Problem) -> Selection:
         classes = problem.classes
         assert classes is not None
-        groups, room = ir.let(ir.minimum(threads.workers(), GROUPS_MOST)), problem.limit + 1
+        groups, room = ir.let(ir.minimum(threads.workers(), MAX_GROUPS)), problem.limit + 1
         keys, winners, *arrays = ir.scratch(
             (groups * room, key_type(problem.scores.dtype)),
             (groups * room, "int32"),
@@ -110,7 +110,7 @@ class SharingClasses(CpuEngine):
 def _merge(keys: Memory, lists: Memory, problem: Problem, out: Memory) -> Value:
     """Merges sorted lists, each ended by a key below the floor. Returns how many it took."""
     groups = lists.shape[0]
-    heads, total, merging = ir.local(GROUPS_MOST, ir.INDEX), ir.var(0), ir.var(1)
+    heads, total, merging = ir.local(MAX_GROUPS, ir.INDEX), ir.var(0), ir.var(1)
     for group in ir.loop(groups):
         heads[group] = group * lists.shape[1]
     keys, lists = keys.flatten(), lists.flatten()
@@ -119,8 +119,8 @@ def _merge(keys: Memory, lists: Memory, problem: Problem, out: Memory) -> Value:
         for group in ir.loop(1, groups):
             other_key, other = ir.let(keys[heads[group]]), ir.let(lists[heads[group]])
             wins = ir.let((other_key > key) | ((other_key == key) & (other < candidate)))
-            for best, rival in ((leader, group), (key, other_key), (candidate, other)):
-                best.set(ir.select(wins, rival, best))
+            for best, neighbour in ((leader, group), (key, other_key), (candidate, other)):
+                best.set(ir.select(wins, neighbour, best))
         out[total] = candidate
         heads[leader] += 1
         merging.set(ir.select(key >= problem.floor, 1, 0))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.geometry import key_score, key_type, score_key, widen
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.geometry import key_score, key_type, score_key, widen
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from .. import sort
 from ..simd import Simd

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
-from tvm_vision_ops.ops.geometry import key_score, working_type
-from tvm_vision_ops.ops.greedy import Problem, is_suppressor
+from tvm_vision_ops.ops.detection.geometry import key_score, working_type
+from tvm_vision_ops.ops.detection.greedy import Problem, is_suppressor
 
 from ..simd import Simd, set_lanes
 from .batch import Keeper

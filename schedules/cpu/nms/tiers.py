@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value, Variable
-from tvm_vision_ops.knobs import Knob
 
 from .. import sort
 from ..simd import Simd
@@ -19,7 +19,7 @@ from .shortlist import Shortlist
 
 # A tier is the best of this many parts of those waiting, or up to twice that.
 TIER_FRACTION = Knob("cpu.nms.tier_fraction", 8, 3, 20)
-LAST_TIER_MOST = Knob("cpu.nms.last_tier", 600, 150, 2400)
+MAX_LAST_TIER = Knob("cpu.nms.last_tier", 600, 150, 2400)
 
 
 class Method(Protocol):
@@ -47,7 +47,7 @@ def suppress(simd: Simd, shortlist: Shortlist, method: Method, keeper: Keeper) -
     tiers_pay = ir.var(int(not keeper.problem.wants_ranks))
     with ir.while_((queue.length > 0) & keeper.has_room):
         cutoff = ir.var(shortlist.floor)
-        with ir.when((tiers_pay == 1) & (queue.length > LAST_TIER_MOST())):
+        with ir.when((tiers_pay == 1) & (queue.length > MAX_LAST_TIER())):
             length = ir.let(queue.length)
             least = _tier_size(length, ir.let(keeper.problem.limit - keeper.total))
             cutoff.set(sort.find_cutoff(simd, queue.keys, length, least, least * 2))

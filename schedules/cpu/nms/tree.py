@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
-from tvm_vision_ops.ops.geometry import scatter
-from tvm_vision_ops.ops.greedy import Problem
+from tvm_vision_ops.ops.detection.geometry import scatter
+from tvm_vision_ops.ops.detection.greedy import Problem
 
 from ..simd import Simd, reduce, set_lanes
 from .boxes import Columns, Item, fields_of
-from .ladder import HUGE, TINY
-from .survey import centre
+from .size_classes import HUGE, TINY
+from .statistics import centre
 
-SIZE_RATIO_MOST = 16  # boxes that differ more are parted by size before they are by place
-DEPTH_MOST = 11  # for 2^30 boxes, with eight children to a node
+MAX_SIZE_RATIO = 16  # boxes that differ more are parted by size before they are by place
+MAX_DEPTH = 11  # for 2^30 boxes, with eight children to a node
 _IOU_MARGIN = 1 - 1e-4  # covers rounding
 
 
@@ -129,7 +129,7 @@ class BoxTree:
         for number, (low, high) in enumerate(ranges):
             spread, middle = ir.let((high - low) / ranges[number % 2][0]), centre(low, high)
             if number < 2:
-                spread = ir.select(spread > SIZE_RATIO_MOST, spread * HUGE, spread)
+                spread = ir.select(spread > MAX_SIZE_RATIO, spread * HUGE, spread)
                 middle = ir.let(ir.sqrt(low) * ir.sqrt(high))
             with ir.when((low < high) & ((spread >= best) | (number == 4))):
                 choice.set(number)
@@ -188,7 +188,7 @@ class BoxTree:
     def take_overlapping(self, item: Item) -> Iterator[Value]:
         """A loop over the places of the boxes that `item` suppresses. They leave the tree."""
         simd, lanes = self.simd, self.simd.lanes
-        pending, depth = ir.local(DEPTH_MOST * lanes, "int32"), ir.var(1)
+        pending, depth = ir.local(MAX_DEPTH * lanes, "int32"), ir.var(1)
         pending[0], iou = 0, ir.let(self.threshold * _IOU_MARGIN)
         with ir.while_(depth > 0):
             depth += -1

@@ -9,7 +9,7 @@ import tvm
 from tvm_vision_ops import ir
 from tvm_vision_ops.core import extents
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 
 from .. import llvm
 from ..simd import Simd, lane_ids

@@ -19,8 +19,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.arrays.interop import Array
 from tvm_vision_ops.core.extents import ceil_div, round_up
+from tvm_vision_ops.core.interop import Array
 from tvm_vision_ops.ir import Index, Memory, Value
 
 from .. import llvm, simd

@@ -16,7 +16,7 @@ from tvm_vision_ops.ir import Index, Value
 from .. import llvm, threads
 
 MIN_PARALLEL_CYCLES = 12_000
-RECTANGLES_MOST = 3  # in which one thread looks for blocks
+MAX_RECTANGLES = 3  # in which one thread looks for blocks
 _COUNTER_PITCH = 16  # two cache lines
 
 
@@ -60,7 +60,7 @@ def grid_blocks(
         claimed[counter] = 0
 
     def blocks(worker: Value, grid: _Grid) -> Iterator[tuple[Share, Share]]:
-        for distance in llvm.rolled(ir.minimum(grid.size, RECTANGLES_MOST)):
+        for distance in llvm.rolled(ir.minimum(grid.size, MAX_RECTANGLES)):
             owner = ir.let((worker + distance) % grid.size)
             own, columns = grid.rectangle(owner)
             size = ir.let(own.stop - own.start)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.resize_area import Resizing
+from tvm_vision_ops.ops.resizing.area import Resizing
 
 from .. import threads
 from ..simd import Simd

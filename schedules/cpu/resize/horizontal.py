@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.pixels import real_type
-from tvm_vision_ops.ops.resize_area import Resizing
-from tvm_vision_ops.ops.windows import Window
+from tvm_vision_ops.ops.resizing.area import Resizing
+from tvm_vision_ops.ops.resizing.pixels import real_type
+from tvm_vision_ops.ops.resizing.windows import Window
 
 from .. import llvm
 from ..simd import Simd, reduce
@@ -28,7 +28,7 @@ class Plan:
         self.stretch = simd.lanes_of(dtype)  # the strip's elements in a vector
         self.lanes = self.stretch // self.taps_per_step
         _, _, width, self.depth = job.resized_shape
-        self.length, self.taps = ir.let(width * self.depth), ir.let(job.columns.taps_most)
+        self.length, self.taps = ir.let(width * self.depth), ir.let(job.columns.max_taps)
         self.strip_size = (job.x.shape[2] + self.taps + 1) * self.depth + 2 * self.stretch
 
         room, real = self.length + simd.lanes, real_type(dtype)
@@ -143,7 +143,7 @@ class Pairs(Plan):
 
 def suits_pairs(simd: Simd, job: Resizing) -> Value:
     # What is left of a window's weight falls to minus three units, in 16 bits.
-    fits = job.has_short_sums() & (job.columns.total_most <= 1 << 13)
+    fits = job.has_short_sums() & (job.columns.max_total <= 1 << 13)
     return fits & (job.x.shape[3] <= simd.lanes) & simd.has_avx512bw
 
 

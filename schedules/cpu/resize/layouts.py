@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.resize_area import Resizing
-from tvm_vision_ops.ops.windows import Window
+from tvm_vision_ops.ops.resizing.area import Resizing
+from tvm_vision_ops.ops.resizing.windows import Window
 
 from ..simd import Simd, deinterleave
 

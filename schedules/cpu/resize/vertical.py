@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.windows import Window
+from tvm_vision_ops.ops.resizing.windows import Window
 
 from ..simd import Simd
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.scan import Scan
 
 from .. import llvm

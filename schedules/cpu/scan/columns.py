@@ -8,21 +8,21 @@ from __future__ import annotations
 import sys
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.scan import Scan, accumulator_type, sums_may_overflow, term
 
 from .. import threads
 from ..simd import Simd
 
 # Threads on narrower strips fight over cache lines; a wider one's sums leave the first-level cache.
-STRIP_COLUMNS_LEAST = 256
-STRIP_COLUMNS_MOST = Knob("cpu.scan.strip_columns", 2048, 256, 8192)
+MIN_STRIP_COLUMNS = 256
+MAX_STRIP_COLUMNS = Knob("cpu.scan.strip_columns", 2048, 256, 8192)
 # A vector runs down a tile in a register. Many rows of a wide tile would evict one another.
 TILE_ELEMENTS = Knob("cpu.scan.tile_elements", 1024, 256, 2048)
-TILE_ROWS_LEAST = Knob("cpu.scan.tile_rows", 4, 2, 8)
+MIN_TILE_ROWS = Knob("cpu.scan.tile_rows", 4, 2, 8)
 # An array with too few columns for two strips is cut into segments if it has this many elements.
-SEGMENTED_ELEMENTS_LEAST = 1 << 17
+MIN_SEGMENTED_ELEMENTS = 1 << 17
 SEGMENT_ELEMENTS = 1 << 14
 
 
@@ -30,17 +30,17 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
     outer, length, inner = x.shape
     dtype = accumulator_type(out.dtype)
     team = threads.workers_for(x.size)
-    few = (outer * inner < 2 * STRIP_COLUMNS_LEAST) & (x.size >= SEGMENTED_ELEMENTS_LEAST)
+    few = (outer * inner < 2 * MIN_STRIP_COLUMNS) & (x.size >= MIN_SEGMENTED_ELEMENTS)
     cuts = ir.let(few if scan.regroups_safely(out.dtype) else False, "bool")
     segment_rows = ir.let(
         ir.select(cuts, ir.ceil_div(ir.constant(SEGMENT_ELEMENTS), inner), length)
     )
     segments = ir.let(ir.ceil_div(length, segment_rows))
     even_share = simd.round_up(ir.ceil_div(inner, ir.ceil_div(team, outer * segments)))
-    strip_columns = ir.let(ir.clamp(even_share, STRIP_COLUMNS_LEAST, STRIP_COLUMNS_MOST()))
+    strip_columns = ir.let(ir.clamp(even_share, MIN_STRIP_COLUMNS, MAX_STRIP_COLUMNS()))
     strips = ir.let(ir.ceil_div(inner, strip_columns))
     tile_rows = ir.let(
-        ir.maximum(TILE_ELEMENTS() // ir.minimum(strip_columns, inner), TILE_ROWS_LEAST())
+        ir.maximum(TILE_ELEMENTS() // ir.minimum(strip_columns, inner), MIN_TILE_ROWS())
     )
     (carries,) = ir.scratch((ir.select(cuts, outer * segments * inner, 0), dtype))
     carries = carries.reshape(outer, segments, inner)
@@ -51,7 +51,7 @@ def scan_columns(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:
         left = ir.let(task % strips * strip_columns)
         width = ir.let(ir.minimum(strip_columns, inner - left))
         source, target = x.row(plane), out.row(plane)
-        running = ir.local(STRIP_COLUMNS_MOST(), dtype)
+        running = ir.local(MAX_STRIP_COLUMNS(), dtype)
         simd.fill(running.part(0, simd.round_up(width)), scan.identity)
         if writes:
             with ir.when(segment > 0):

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.scan import Scan, accumulator_type, term
 
 from .. import llvm, threads
 from ..simd import Simd
 
-ROW_MOST = Knob("cpu.scan.short_row", 20, 4, 64)  # elements
-PLANE_MOST, PLANES_LEAST = 4096, 8  # elements that stay in the first cache, and planes to share
+MAX_ROW = Knob("cpu.scan.short_row", 20, 4, 64)  # elements
+MAX_PLANE, MIN_PLANES = 4096, 8  # elements that stay in the first cache, and planes to share
 # Each of these has code of its own. At a constant length, LLVM makes vectors of several rows.
 KNOWN_LENGTHS, KNOWN_WIDTHS = range(2, 9), range(1, 5)
 
 
 def suits(x: Memory) -> Value:
     outer, length, inner = x.shape
-    is_small = length <= ROW_MOST() if inner.static == 1 else length * inner <= PLANE_MOST
-    return is_small & (outer >= PLANES_LEAST)
+    is_small = length <= MAX_ROW() if inner.static == 1 else length * inner <= MAX_PLANE
+    return is_small & (outer >= MIN_PLANES)
 
 
 def scan_planes(scan: Scan, simd: Simd, x: Memory, out: Memory) -> None:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value, Variable
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.scan import Scan, accumulator_type, sums_may_overflow, term
 
 from .. import threads

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ir.memory import CACHE_LINE
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Csr, Product, SparseDot
 
 from .. import llvm, threads

@@ -5,23 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Csr, Cut
 
 from .. import llvm
 from ..simd import Simd, lane_ids
 from ..spans import Span, spans
-from .chunks import LONG_ROW_LEAST, Chunk
+from .chunks import MIN_LONG_ROW, Chunk
 from .lookahead import Lookahead, panels
 
 UNROLLED = Knob("cpu.sparse_dot.unrolled", 4, 2, 8)
-NARROW_VECTORS_MOST = 2
+MAX_NARROW_VECTORS = 2
 
 
 def multiply(simd: Simd, chunk: Chunk, x: Memory) -> None:
     begin, end, width, dtype = chunk.begin, chunk.end, x.shape[1], chunk.out.dtype
-    narrow = NARROW_VECTORS_MOST * simd.lanes_of(dtype)
+    narrow = MAX_NARROW_VECTORS * simd.lanes_of(dtype)
     row, entry = ir.var(begin.row), ir.var(begin.entry)
     with ir.when(chunk.has_short_rows & (width <= narrow)):
         row.set(end.row)
@@ -76,7 +76,7 @@ def _times_panel(chunk: Chunk, x: Memory, left: Value, span: Span) -> None:
     for start, stop, result in chunk.rows():
         sums = [ir.var(ir.constant(0, dtype).broadcast(span.lanes)) for _ in span.starts]
         # With X in the cache, a long row waits only on its own additions: so they form a tree.
-        is_dense = lookahead.is_cached & (stop - start >= LONG_ROW_LEAST() // 2)
+        is_dense = lookahead.is_cached & (stop - start >= MIN_LONG_ROW() // 2)
         rest = ir.let(ir.select(is_dense, stop - (stop - start) % UNROLLED(), start))
         for entry in llvm.rolled(start, rest, UNROLLED()):
             for total, *parts in zip(

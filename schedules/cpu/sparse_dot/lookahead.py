@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ir.memory import CACHE_LINE
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Csr
 
-from ..simd import CACHED_BYTES_MOST, Simd
+from ..simd import MAX_CACHED_BYTES, Simd
 from ..spans import Span
 
 LINES_AHEAD = Knob("cpu.sparse_dot.lines_ahead", 96, 8, 32, 256)
-ENTRIES_AHEAD_LEAST = 8
+MIN_ENTRIES_AHEAD = 8
 
 
 def panels(simd: Simd, width: Value, dtype: str) -> Iterator[tuple[Value, Value]]:
@@ -31,11 +31,9 @@ class Lookahead:
     def __init__(self, matrix: Csr, dense: Memory, left: Value, span: Span) -> None:
         self.matrix, self.dense, self.left, self.span = matrix, dense, left, span
         size = ir.bits_of(dense.dtype) // 8
-        self.is_cached = ir.let(dense.shape[0] * span.width * size <= CACHED_BYTES_MOST())
+        self.is_cached = ir.let(dense.shape[0] * span.width * size <= MAX_CACHED_BYTES())
         self.last = ir.let(matrix.bound(matrix.rows) - 1)
-        self.distance = max(
-            LINES_AHEAD() // -(-span.most * size // CACHE_LINE), ENTRIES_AHEAD_LEAST
-        )
+        self.distance = max(LINES_AHEAD() // -(-span.most * size // CACHE_LINE), MIN_ENTRIES_AHEAD)
 
     def fetch(self, entry: Value) -> None:
         column = self.matrix.column(ir.minimum(entry + self.distance, self.last))

@@ -6,8 +6,8 @@ How many copies there are depends on the shapes alone, and they are added up in 
 from __future__ import annotations
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Csr, Cut
 
 from .. import llvm, threads
@@ -17,12 +17,12 @@ from .lookahead import Lookahead, panels
 
 ENTRIES_PER_COPY_ROW = 4  # that repay clearing a copy of the result and adding it up
 TASKS_WANTED = Knob("cpu.sparse_dot.scatter_tasks", 8, 2, 32)
-STRIPE_LEAST = 32  # columns
+MIN_STRIPE = 32  # columns
 
 
 def multiply(simd: Simd, matrix: Csr, x: Memory, out: Memory) -> None:
     (length, width), entries = out.shape, matrix.bound(matrix.rows)
-    stripes_most = ir.let(ir.maximum(width // STRIPE_LEAST, 1))
+    stripes_most = ir.let(ir.maximum(width // MIN_STRIPE, 1))
     vectors = ir.ceil_div(width, simd.lanes)
     affordable = entries // (length * ENTRIES_PER_COPY_ROW + threads.PARALLEL_ELEMENTS() // 8)
     wanted = ir.clamp(ir.minimum(affordable, TASKS_WANTED() // stripes_most), 1, TASKS_WANTED())

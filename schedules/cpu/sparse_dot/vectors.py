@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Csr
 
 from .. import llvm

@@ -18,7 +18,7 @@ from .chunks import Chunk
 
 # A window's size, by the bits of an element. A longer one is no faster than the loads.
 SIZES = {32: (64, 128), 64: (32,)}
-PROBES, FITTING_LEAST = 16, 10
+PROBES, MIN_FITTING = 16, 10
 
 
 def choices(simd: Simd, chunk: Chunk, x: Memory) -> Iterator[tuple[Value, Window]]:
@@ -34,7 +34,7 @@ def choices(simd: Simd, chunk: Chunk, x: Memory) -> Iterator[tuple[Value, Window
             for size, count in fitting.items():
                 count.set(ir.select(ir.let(last - first) < size - lanes // 2, count + 1, count))
     for size, count in fitting.items():
-        yield (count >= FITTING_LEAST) & (x.size >= size), Window(simd, chunk, x, size)
+        yield (count >= MIN_FITTING) & (x.size >= size), Window(simd, chunk, x, size)
 
 
 class Window(NamedTuple):

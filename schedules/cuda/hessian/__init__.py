@@ -9,20 +9,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.knobs import Knob
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.hessian import Hessian, Patches
 
 from ..block import launch
 from ..warp import LANES
 from .slabs import SLAB, THREADS, Slabs, position_of
-from .tiles import ROUND, SIDE_LEAST, multiply
+from .tiles import MIN_SIDE, ROUND, multiply
 
 BLOCKS_WANTED = Knob("cuda.hessian.blocks", 264, 256, 528, 1024, 4096)  # an H100 holds 264 at once
-ROWS_LEAST = 64  # of a block's share
-ROWS_MOST = 128 * ROUND  # so that a float32 partial sum has few terms
+MIN_ROWS = 64  # of a block's share
+MAX_ROWS = 128 * ROUND  # so that a float32 partial sum has few terms
 RESIDENT = {"float32": 2, "float64": 1}  # blocks on a processor
 WARPS = THREADS // LANES
 
@@ -33,8 +34,8 @@ def schedule(
 ) -> None:
     patches = Patches(operator, args[0], results[0])
     has_room = patches.out.dtype == "float32"  # for 8 x 8 sums in a thread's registers
-    is_wide = (patches.width > 3 * SIDE_LEAST) & has_room
-    for side in ir.cases([(is_wide, 2 * SIDE_LEAST), (ir.TRUE, SIDE_LEAST)]):
+    is_wide = (patches.width > 3 * MIN_SIDE) & has_room
+    for side in ir.cases([(is_wide, 2 * MIN_SIDE), (ir.TRUE, MIN_SIDE)]):
         split = _Split(patches, side)
         split.multiply()
         for ways in ir.cases([(split.slabs > 2 * WARPS * split.share, WARPS), (ir.TRUE, 1)]):
@@ -49,7 +50,7 @@ class _Split:
         per_group = _tiles_before(ir.ceil_div(patches.width, side))
         tiles, slabs = patches.groups * per_group, ir.ceil_div(ir.maximum(patches.rows, 1), SLAB())
         share = ir.ceil_div(tiles * slabs, BLOCKS_WANTED())
-        share = ir.clamp(share, ROWS_LEAST // SLAB(), ROWS_MOST // SLAB())
+        share = ir.clamp(share, MIN_ROWS // SLAB(), MAX_ROWS // SLAB())
         blocks = ir.ceil_div(tiles * slabs, share)
         (sums,) = ir.scratch(((blocks + tiles) * side * side, patches.out.dtype))
         self.per_group, self.slabs, self.share = map(ir.let, (per_group, slabs, share))

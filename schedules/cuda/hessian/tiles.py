@@ -13,7 +13,7 @@ from ..intrinsics import multiply_add
 from .slabs import QUAD, SLAB, THREADS, Slabs
 
 ACROSS = math.isqrt(THREADS)
-SIDE_LEAST = ACROSS * QUAD
+MIN_SIDE = ACROSS * QUAD
 ROUND = 256  # rows that a register sums before it is added to the partial sum in memory
 
 
@@ -21,7 +21,7 @@ def multiply(block: Block, slabs: Slabs, start: Value, count: Value, sums: Memor
     """Over `count` slabs from `start` on. One is multiplied while the next one is in flight."""
     side = slabs.side
     top, left = (ir.let(n * QUAD) for n in (block.thread // ACROSS, block.thread % ACROSS))
-    starts = range(0, side, SIDE_LEAST)
+    starts = range(0, side, MIN_SIDE)
     rows = [first + i for first in starts for i in range(QUAD)]
     totals = [[ir.var(0, sums.dtype) for _ in rows] for _ in rows]
 

@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import strategy
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.ops.greedy import Suppression
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.detection.greedy import Suppression
 
 from .engine import CudaEngine
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from tvm_vision_ops import ir
-from tvm_vision_ops.ir import Index, Memory, Value, host
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.geometry import working_type
-from tvm_vision_ops.ops.greedy import Engine, Problem, Selection, Tasks
+from tvm_vision_ops.core.knobs import Knob
+from tvm_vision_ops.ir import Index, Memory, Value, compat
+from tvm_vision_ops.ops.detection.geometry import working_type
+from tvm_vision_ops.ops.detection.greedy import Engine, Problem, Selection, Tasks
 
 from ..block import Block, fill, launch
 from . import chunks, soft
@@ -16,7 +16,7 @@ from .shortlist import Shortlists
 
 TEAM_THREADS = 256  # in the steps that only write results
 CHUNK_BOXES = Knob("cuda.nms.chunk_boxes", 512, 256)  # a block has a thread for each
-CHUNK_BYTES_MOST = 2048  # of one coordinate
+MAX_CHUNK_BYTES = 2048  # of one coordinate
 # Problems get more than one block each while there are fewer than this in all.
 BLOCKS_WANTED = Knob("cuda.nms.blocks", 256, 32, 1024)
 
@@ -25,7 +25,7 @@ class CudaEngine(Engine):
     block: Block  # of the step that is being emitted
 
     def bound(self, limit: Value, most: Index) -> Value:
-        return ir.as_value(most) if host.reads_memory(limit.expr) else limit
+        return ir.as_value(most) if compat.reads_memory(limit.expr) else limit
 
     def each(self, count: Index, elements: Index) -> Iterator[Value]:
         with launch(count, TEAM_THREADS) as self.block:
@@ -53,7 +53,7 @@ class CudaEngine(Engine):
 
     def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
         model, problems = _model(tasks), ir.as_value(tasks.problems)
-        room = CHUNK_BYTES_MOST * 8 // ir.bits_of(working_type(model.box_dtype))
+        room = MAX_CHUNK_BYTES * 8 // ir.bits_of(working_type(model.box_dtype))
         threads = min(CHUNK_BOXES(), room)
         arrays = Selection.arrays(model, problems * tasks.limit)
         counters, *kept = ir.scratch((problems * (1 + chunks.COUNTERS), "uint64"), *arrays)

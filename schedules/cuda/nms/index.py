@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.geometry import Box, iou, scatter, score_key, widen, working_type
-from tvm_vision_ops.ops.greedy import Problem, is_suppressor
+from tvm_vision_ops.ops.detection.geometry import Box, iou, scatter, score_key, widen, working_type
+from tvm_vision_ops.ops.detection.greedy import Problem, is_suppressor
 
 from ..block import Block
 from ..intrinsics import all_ones, bit, lowest_bit

@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.geometry import is_number, key_score, key_type, score_key
-from tvm_vision_ops.ops.greedy import Problem, Tasks
+from tvm_vision_ops.ops.detection.geometry import is_number, key_score, key_type, score_key
+from tvm_vision_ops.ops.detection.greedy import Problem, Tasks
 
 from .. import sort
 from ..block import Block, launch
@@ -45,7 +45,7 @@ class Shortlist:
     def candidate(self, key: Key) -> Value:
         return self._transpose(ir.let(key[-1] % 2**31), back=True)
 
-    def entrants(self) -> Value:
+    def ranked(self) -> Value:
         """How many of the best take part."""
         count, top_k = self.keys.shape[0], self.problem.top_k
         count = count if top_k is None else ir.minimum(count, top_k)

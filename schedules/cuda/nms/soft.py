@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value
-from tvm_vision_ops.ops.geometry import iou
-from tvm_vision_ops.ops.greedy import Selection
+from tvm_vision_ops.ops.detection.geometry import iou
+from tvm_vision_ops.ops.detection.greedy import Selection
 
 from .. import sort
 from ..block import Block
@@ -20,7 +20,7 @@ from .shortlist import Shortlist
 def suppress(block: Block, shortlist: Shortlist, kept: Selection) -> Value:
     """As `chunks.suppress`, but the only block is always the last."""
     problem, keys = shortlist.problem, shortlist.keys
-    end = sort.find_cut(block, keys, shortlist.entrants(), ir.constant(0)).key
+    end = sort.find_cut(block, keys, shortlist.ranked(), ir.constant(0)).key
     gone = sort.greatest(len(end))
     leader = [ir.var(word) for word in gone]
 

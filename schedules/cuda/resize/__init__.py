@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
-from tvm_vision_ops.ops.resize_area import ResizeArea, Resizing
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.resizing.area import ResizeArea, Resizing
 
 from . import direct, tiles
 

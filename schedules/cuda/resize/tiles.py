@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Value
-from tvm_vision_ops.knobs import Knob
-from tvm_vision_ops.ops.pixels import real_type
-from tvm_vision_ops.ops.resize_area import Resizing
-from tvm_vision_ops.ops.windows import Axis, Window
+from tvm_vision_ops.ops.resizing.area import Resizing
+from tvm_vision_ops.ops.resizing.pixels import real_type
+from tvm_vision_ops.ops.resizing.windows import Axis, Window
 
 from .. import vectors
 from ..block import Block, launch
@@ -27,8 +27,8 @@ ROWS = Knob("cuda.resize.rows", 4, 1, 2)  # of the result, that a thread sums at
 SUM_BYTES = 32  # that it holds for each of them
 # Bands grow, to share the set-up, while there are more than this.
 BLOCKS_WANTED = Knob("cuda.resize.blocks", 4096, 1024, 16384)
-BAND_MOST = 32
-COLUMNS_MOST = 1024  # of a tile, in elements
+MAX_BAND = 32
+MAX_COLUMNS = 1024  # of a tile, in elements
 
 
 def sum_types(job: Resizing) -> list[tuple[Value, str, str]]:
@@ -44,7 +44,7 @@ class Tiling:
         self.per_word = ir.bits_of(WORD) // ir.bits_of(job.x.dtype)
         self.words = max(SUM_BYTES * 8 // ir.bits_of(staged) // self.per_word, 1)
         self.span = THREADS() * self.words * self.per_word  # of a source row, in elements
-        self.room = min(self.span * 3 // 4, COLUMNS_MOST)  # for the result's columns
+        self.room = min(self.span * 3 // 4, MAX_COLUMNS)  # for the result's columns
         # A tile's first word and last pixel may be mostly another's.
         spanned = ((self.span - self.per_word) // self.depth - 1) * job.columns.unit
         self.width_most = ir.let(ir.minimum(spanned // job.columns.step, self.room // self.depth))
@@ -53,7 +53,7 @@ class Tiling:
         given, resized = (
             shape[2] * self.depth for shape in (self.job.x.shape, self.job.resized_shape)
         )
-        is_addressable = self.job.rows.taps_most * given < 2**31 // ROWS()
+        is_addressable = self.job.rows.max_taps * given < 2**31 // ROWS()
         return (
             (self.width_most > 0) & (ir.maximum(given, resized) >= THREADS() // 2) & is_addressable
         )
@@ -64,8 +64,8 @@ class Tiling:
         tile_width = ir.let(ir.ceil_div(width, across))
         across = ir.let(ir.ceil_div(width, tile_width))
         steps = planes * across * ir.ceil_div(height, ROWS()) // BLOCKS_WANTED()
-        band = ir.let(ir.clamp(steps * ROWS(), ROWS(), BAND_MOST))
-        down, taps = ir.let(ir.ceil_div(height, band)), ir.let(self.job.rows.taps_most)
+        band = ir.let(ir.clamp(steps * ROWS(), ROWS(), MAX_BAND))
+        down, taps = ir.let(ir.ceil_div(height, band)), ir.let(self.job.rows.max_taps)
         with launch(planes * down * across, THREADS(), RESIDENT[ir.bits_of(self.dtype)]) as block:
             rest = ir.let(block.index // across)
             left, top = ir.let(block.index % across * tile_width), ir.let(rest % down * band)
@@ -126,7 +126,7 @@ class _Tile:
             return [getattr(window, field) for field in _varying(job.rows)]
 
         self.count = ir.let(self.width * depth)
-        self.rows = _Table(block, self.height, BAND_MOST, describe_row)
+        self.rows = _Table(block, self.height, MAX_BAND, describe_row)
         self.columns = _Table(block, self.count, tiling.room, self._describe_column)
         start = job.place(plane, top, self.left, 0)
         self.out = job.out.part(start)

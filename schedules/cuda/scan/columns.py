@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.knobs import Knob
 
 from ..block import launch
 from . import rows
@@ -17,17 +17,17 @@ THREADS = Knob("cuda.scan.column_threads", 128, 64, 256)
 BATCH = Knob("cuda.scan.batch", 16, 4, 32)  # loads that a thread has in flight
 # Lines are cut into segments until there are this many, unless that makes them very short.
 SEGMENTS_WANTED = Knob("cuda.scan.segments", 1 << 17, 1 << 14, 1 << 19)
-STEPS_LEAST = 32
+MIN_STEPS = 32
 # Cutting means reading twice, in three launches, which a few segments do not repay.
-CUTS_LEAST = 5
+MIN_CUTS = 5
 
 
 def scan(terms: Terms) -> None:
     outer, length, inner = terms.x.shape
     lines = outer * inner
     wanted = SEGMENTS_WANTED() // ir.maximum(lines, 1)
-    cuts = ir.minimum(ir.minimum(wanted, length // STEPS_LEAST), rows.tile_size())
-    with ir.when(cuts < CUTS_LEAST):
+    cuts = ir.minimum(ir.minimum(wanted, length // MIN_STEPS), rows.tile_size())
+    with ir.when(cuts < MIN_CUTS):
         scan_whole(terms)
     with ir.otherwise():
         _scan_in_segments(terms, cuts)

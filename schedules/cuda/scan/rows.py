@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Index, Value
-from tvm_vision_ops.knobs import Knob
 
 from ..block import Block, launch
-from ..ledger import Ledger
+from ..lookback import LookbackScan
 from ..warp import LANE_BITS
 from .terms import Terms
 
@@ -52,10 +52,12 @@ def scan_short(terms: Terms) -> None:
 def scan_long(terms: Terms) -> None:
     """Two launches, for lines of several tiles."""
     outer, length, inner = terms.x.shape
-    ledger = Ledger(outer * inner, ir.ceil_div(length, tile_size()), terms.monoid, terms.dtype)
-    lines, tiles = ledger.entries.shape[:2]
+    lookback = LookbackScan(
+        outer * inner, ir.ceil_div(length, tile_size()), terms.monoid, terms.dtype
+    )
+    lines, tiles = lookback.entries.shape[:2]
     with launch(lines * tiles, THREADS) as block:
-        ticket, columns, parts = ledger.claim(block), inner.astype("int32"), tiles.astype("int32")
+        ticket, columns, parts = lookback.claim(block), inner.astype("int32"), tiles.astype("int32")
         column, rest = ir.let(ticket % columns), ir.let(ticket // columns)
         row, part = ir.let(rest // parts), ir.let(rest % parts)
         done = ir.let(part.astype(ir.INDEX) * tile_size())
@@ -63,7 +65,7 @@ def scan_long(terms: Terms) -> None:
             block, terms, row * length + done, column, ir.minimum(length - done, tile_size())
         )
         before, total = block.scan(tile.run_total(), terms.monoid)
-        earlier = ledger.total_before(block, row * inner + column, part, total)
+        earlier = lookback.total_before(block, row * inner + column, part, total)
         tile.finish(terms.scan.combine(earlier, before))
 
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvm_vision_ops import ir, strategy
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Memory
-from tvm_vision_ops.ir.host import Target
+from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Product, SparseDot
 
 from .. import vectors
@@ -39,7 +40,7 @@ def schedule(
         out = _like(out)
     if operator.scatters:
         fill(out, 0)
-    most = vectors.BYTES_MOST * 8 // ir.bits_of(out.dtype)
+    most = vectors.MAX_BYTES * 8 // ir.bits_of(out.dtype)
     has_vectors = (product.width % most == 0) & (not operator.scatters)
     with reporting(ValueError, BAD_INDPTR, BAD_COLUMN) as errors:
         for per_lane in ir.cases([(has_vectors, most), (ir.TRUE, 1)]):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import Cut
 
 from .. import vectors

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Value
-from tvm_vision_ops.knobs import Knob
 from tvm_vision_ops.ops.sparse_dot import BAD_COLUMN, BAD_INDPTR, Csr, Cut
 
 from ..block import Block, each
@@ -15,7 +15,7 @@ from ..errors import Errors
 
 THREADS = 256
 ITEMS = Knob("cuda.sparse_dot.items", 8, 2, 4, 5, 7)
-ITEMS_LEAST = 2  # for a wide X, where a whole warp takes each
+MIN_ITEMS = 2  # for a wide X, where a whole warp takes each
 
 
 class Slice(NamedTuple):
@@ -31,7 +31,7 @@ class Slices:
 
     def __init__(self, matrix: Csr, lanes: Value, errors: Errors) -> None:
         self.matrix, self.errors = matrix, errors
-        work = THREADS * ir.clamp(ITEMS() * 8 // lanes, ITEMS_LEAST, ITEMS())
+        work = THREADS * ir.clamp(ITEMS() * 8 // lanes, MIN_ITEMS, ITEMS())
         count = ir.maximum(ir.ceil_div(matrix.rows + matrix.data.size, work), 1)
         (cuts,) = ir.scratch((2 * (count + 1), ir.INDEX))
         self.count, self.work, self.cuts = count, ir.let(work), cuts.reshape(ir.let(count + 1), 2)

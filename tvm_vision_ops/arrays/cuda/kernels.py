@@ -8,11 +8,12 @@ from typing import Any
 
 import tvm
 
-from ... import ir, strategy
-from ...ir import builder, host
+from ... import ir
+from ...core import strategy
+from ...core.operator import Operator
+from ...ir import builder, compat
+from ...ir.compat import Expr, Stmt, Target, tir
 from ...ir.device import WAITS
-from ...ir.host import Expr, Stmt, Target, tir
-from ...ops.operator import Operator
 from ..kernels import Signature, cached
 
 
@@ -38,12 +39,12 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
         n if isinstance(n, tir.Var) else tir.Var("n", ir.INDEX) for b in buffers for n in b.shape
     ]
     addresses, pointers = zip(
-        *(host.address_parameter("at") for _ in range(len(buffers) + 1)), strict=True
+        *(compat.address_parameter("at") for _ in range(len(buffers) + 1)), strict=True
     )
 
     def unless_measuring(node: Stmt) -> Stmt:
         is_launch = node.attr_key == "thread_extent" and node.node.thread_tag == "blockIdx.x"
-        is_measuring = host.intrinsic("bool", "isnullptr", pointers[-1])
+        is_measuring = compat.intrinsic("bool", "isnullptr", pointers[-1])
         return (
             tir.IfThenElse(tir.Not(is_measuring), node, None)
             if is_launch or node.attr_key == WAITS
@@ -51,12 +52,12 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
         )
 
     def body() -> None:
-        for key, number in (("device_type", host.CUDA), ("device_id", device)):
+        for key, number in (("device_type", compat.CUDA), ("device_id", device)):
             builder.enclose(functools.partial(tir.AttrStmt, 0, key, tir.const(number, "int32")))
         # A new thread has no CUDA context until it names a device.
-        builder.emit(tir.Evaluate(tir.call_packed("__tvm_set_device", host.CUDA, device)))
+        builder.emit(tir.Evaluate(tir.call_packed("__tvm_set_device", compat.CUDA, device)))
         for buffer, pointer in zip(buffers, pointers, strict=False):
-            builder.enclose(functools.partial(host.view, buffer, pointer))
+            builder.enclose(functools.partial(compat.view, buffer, pointer))
         scratch, used = ir.at(pointers[-1], [0], "uint8", "arena"), ir.var(0)
 
         def take(size: ir.Value) -> Expr:
@@ -65,13 +66,13 @@ def build(device: int, operator: Operator, signature: Signature) -> Callable[...
             return scratch.address(start)
 
         kernel = strategy.kernel(operator, target, signature.args, signature.results, take)
-        builder.emit(host.rewrite(kernel, [tir.AttrStmt], unless_measuring))
-        builder.emit(host.return_(ir.let(used).expr))
+        builder.emit(compat.rewrite(kernel, [tir.AttrStmt], unless_measuring))
+        builder.emit(compat.return_(ir.let(used).expr))
 
     name, parameters = f"tvo_{operator.name}", [*signature.numbers, *extents, *addresses]
 
     def build_module() -> Any:
-        return host.build_module(parameters, ir.record(body), name, target, ir.INDEX)
+        return compat.build_module(parameters, ir.record(body), name, target, ir.INDEX)
 
     module = cached(operator, signature.key, target, build_module)
-    return host.taking_arrays(module[name], parameters)
+    return compat.taking_arrays(module[name], parameters)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tvm
 
-from ...ir import host
-from .. import interop
+from ...core import interop
+from ...ir import compat
 
 _CUDA, _PINNED, _MANAGED = 2, 3, 13  # DLPack's device types
 
@@ -43,24 +43,26 @@ class Library:
 
     def adopt(self, array: Any) -> Any:
         """`array` as one of this library's, without a copy."""
-        return array if isinstance(array, host.TensorArray) else host.from_dlpack(array)
+        return array if isinstance(array, compat.TensorArray) else compat.from_dlpack(array)
 
     def pinned(self, array: Any, device: int) -> Any:
         """`array` as one of this library's if it is in pinned memory on the host, else None."""
-        is_pinned = isinstance(array, host.TensorArray) and array.__dlpack_device__()[0] == _PINNED
+        is_pinned = (
+            isinstance(array, compat.TensorArray) and array.__dlpack_device__()[0] == _PINNED
+        )
         return array if is_pinned else None
 
     def is_contiguous(self, array: Any) -> bool:
-        return host.is_contiguous(array)
+        return compat.is_contiguous(array)
 
     def address(self, array: Any) -> int:
-        return host.data_address(array)
+        return compat.data_address(array)
 
     def dtype(self, dtype: np.dtype[Any]) -> Any:
         return dtype.name
 
     def empty(self, shape: tuple[int, ...], dtype: Any, device: int) -> Any:
-        return host.empty(shape, dtype, tvm.cuda(device))
+        return compat.empty(shape, dtype, tvm.cuda(device))
 
     def item(self, array: Any) -> Any:
         """The only element. This waits for the stream."""
@@ -70,7 +72,7 @@ class Library:
         return array._create_view((count, *array.shape[1:]))
 
     def copy(self, source: Any, destination: Any) -> None:
-        if not (host.is_contiguous(source) and host.is_contiguous(destination)):
+        if not (compat.is_contiguous(source) and compat.is_contiguous(destination)):
             raise ValueError("a TVM tensor on a GPU must be contiguous: TVM cannot copy any other")
         source.copyto(destination)
 
@@ -88,7 +90,7 @@ class _DLPack(Library):
 
     @contextmanager
     def stream(self, device: int) -> Iterator[None]:
-        with host.using_stream(device, 0):
+        with compat.using_stream(device, 0):
             yield
         self.wait(device)
 
@@ -126,7 +128,7 @@ class _Torch(_ArrayLibrary):
 
     def stream(self, device: int) -> AbstractContextManager[Any]:
         # As torch's own compiler does: making a `Stream` takes as long as a launch.
-        return host.using_stream(device, self.module._C._cuda_getCurrentRawStream(device))
+        return compat.using_stream(device, self.module._C._cuda_getCurrentRawStream(device))
 
     def wait(self, device: int) -> None:
         self.module.cuda.current_stream(device).synchronize()
@@ -168,7 +170,7 @@ class _CuPy(_ArrayLibrary):
         return None if cuda.runtime.getDevice() == device else cuda.Device(device)
 
     def stream(self, device: int) -> AbstractContextManager[Any]:
-        return host.using_stream(device, self.module.cuda.get_current_stream().ptr)
+        return compat.using_stream(device, self.module.cuda.get_current_stream().ptr)
 
     def wait(self, device: int) -> None:
         self.module.cuda.get_current_stream().synchronize()
@@ -221,4 +223,4 @@ def _library_of(kind: type) -> Library:
         module = sys.modules.get(name)
         if module and issubclass(kind, getattr(module, array_type)):
             return library(module)
-    return Library() if issubclass(kind, host.TensorArray) else _DLPack()
+    return Library() if issubclass(kind, compat.TensorArray) else _DLPack()

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.operands import Spec, Tensor
-from ...ops.operator import Operator
-from .. import autograd, interop, kernels
+from ...core import interop
+from ...core.operands import Spec, Tensor
+from ...core.operator import Operator
+from .. import autograd, kernels
 from ..plans import PLAIN, Plans, check_out
 from .kernels import build, device_target
 from .libraries import Library, library_of
 
 # A trimmed result is a view, unless that would hide more rows than this, and more than it shows.
-WASTED_ROWS_MOST = 1 << 17
+MAX_WASTED_ROWS = 1 << 17
 _BYTES = np.dtype("uint8")
 
 
@@ -150,7 +151,7 @@ def _extent(library: Library, array: Any) -> tuple[int, int]:
 
 def _trim(library: Library, device: int, padded: Any, count: int) -> Any:
     rows, room = library.head(padded, count), padded.shape[0]
-    return rows if room - count <= max(count, WASTED_ROWS_MOST) else _copy(library, device, rows)
+    return rows if room - count <= max(count, MAX_WASTED_ROWS) else _copy(library, device, rows)
 
 
 def _run_into(

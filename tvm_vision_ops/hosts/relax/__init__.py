@@ -1,1 +1,1 @@
-"""Networks in Relax."""
+"""All code that imports Relax. `host.py` is its face to the rest of the package."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvm import relax
 
-from ...ir.host import Expr
+from ...ir.compat import Expr
 
 _COPY = "vm.builtin.copy"
 

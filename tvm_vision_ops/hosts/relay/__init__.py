@@ -1,1 +1,1 @@
-"""Networks in Relay."""
+"""All code that imports Relay. `host.py` is its face to the rest of the package."""

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 import onnx_ir
 
-from ...ir import host
+from ...ir import compat
 from .tensors import Call
 
 DOMAIN = "tvo.bodies"
@@ -27,7 +27,7 @@ def _is_wanted(call: Call) -> bool:
         case "Gemm":
             return any(call[n].shape is not None and call[n].rank != 2 for n in (0, 1))
         case "GroupNormalization":
-            return host.HAS_RELAY
+            return compat.HAS_RELAY
     return call.kind in _ALWAYS
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...ir import host
+from ...ir import compat
 from .tensors import Call, Rule, Tensor
 
 _SINCE_BOUNDS_ARE_INPUTS = 11
@@ -38,7 +38,7 @@ def _modulo(call: Call) -> list[Tensor] | None:
     """Without `fmod`, the remainder has the divisor's sign."""
     a, b = call[0], call[1]
     # With LLVM 22, Relay cannot build that for a vector of integers.
-    kinds = "fi" if host.HAS_RELAY and not {a.shape, b.shape} <= {(), (1,)} else "f"
+    kinds = "fi" if compat.HAS_RELAY and not {a.shape, b.shape} <= {(), (1,)} else "f"
     if call.attributes.get("fmod") or a.dtype.kind not in kinds or not call.is_typed:
         return None
     rest = a.apply("Mod", b, fmod=1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import host
+from ...ir import compat
 from .tensors import Call, Rule, Tensor
 
 
@@ -58,7 +58,7 @@ def _quantise_dynamically(call: Call) -> list[Tensor]:
 def _integer_product(kind: str, call: Call) -> list[Tensor] | None:
     """Relax has none. In float64 the sums are exact."""
     is_plain = all(zero.shape in ((), (1,)) for zero in call.inputs[2:])
-    if host.HAS_RELAY and is_plain and (kind == "Conv" or call[0].dtype == call[1].dtype):
+    if compat.HAS_RELAY and is_plain and (kind == "Conv" or call[0].dtype == call[1].dtype):
         return None
     a, b = (call[n].astype("float64") for n in (0, 1))
     if (zero := call.optional(2)) is not None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import host
+from ...ir import compat
 from .tensors import Call, Rule, Tensor
 
 _SINCE_MODES = 11  # before this opset, coordinates are asymmetric, and the scales come second
@@ -47,14 +47,14 @@ class _Resize:
     def suits_host(self) -> bool:
         """Whether the hosts are right, and plan it as a layer: an image's plainest enlargements."""
         is_special = self.antialias or self.keeps_aspect or "axes" in self.call.attributes
-        is_relays = host.HAS_RELAY and self.mode == "nearest" and self.x.is_static
+        is_relays = compat.HAS_RELAY and self.mode == "nearest" and self.x.is_static
         if is_special or (self.is_old and not is_relays):
             return False
         scales = self._known_scales(range(4) if self.x.shape is None else range(self.x.rank))
         if len(scales) != 4 or not {1, None}.issuperset(scales[:2]) or self.x.dtype.kind != "f":
             return False
         is_whole = all(scale is not None and scale % 1 == 0 for scale in scales[2:])
-        is_sized = self.sizes is not None and (host.HAS_RELAY or self._known_sides() is not None)
+        is_sized = self.sizes is not None and (compat.HAS_RELAY or self._known_sides() is not None)
         if self.mode == "linear":
             is_usual = self.coordinates in (*_CENTRED, "asymmetric", "align_corners")
             return is_usual and (is_whole or is_sized) and 1 not in (self._known_sides() or ())

@@ -14,5 +14,3 @@ from .rows import Softmax as Softmax
 from .spatial import Depthwise as Depthwise
 from .spatial import Pool as Pool
 from .spatial import Resize as Resize
-
-LAYERS = Conv, Depthwise, Elementwise, LayerNorm, MatMul, Pool, Reduce, Resize, Softmax

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from ... import ir
 from ...core import extents, formulas
 from ...core.formulas import Formula
+from ...core.operands import Shape, Tensor
+from ...core.operator import Operator, Requirement
 from ...core.views import Recipe, View
 from ...ir import Index
-from ..operands import Shape, Tensor
-from ..operator import Operator, Requirement
 
 DTYPE = "float32"
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ... import ir
 from ...core import extents, formulas
 from ...core.formulas import Formula
+from ...core.operands import Shape
+from ...core.operator import Requirement
 from ...core.views import View
-from ..operands import Shape
-from ..operator import Requirement
 from .base import Layer
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from ... import ir
 from ...core import extents
+from ...core.operands import Shape, Tensor
+from ...core.operator import Requirement
 from ...core.views import View
-from ..operands import Shape, Tensor
-from ..operator import Requirement
 from .base import Layer, Windowed
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...core.operands import Shape
 from ...core.views import View
-from ..operands import Shape
 from .base import Layer, Windowed
 
 

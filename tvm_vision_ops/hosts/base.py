@@ -1,0 +1,80 @@
+"""What the package needs from a graph compiler. `hosts.current()` gives Relay or Relax."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+from ..core.inputs import Inputs
+from ..core.interop import Array
+from ..core.operands import Spec
+from ..core.operator import Call
+from ..core.patching import Patches
+from ..ir.compat import Target
+from . import taps
+from .layers.report import Notes, Step
+from .measuring.measurer import Measurer, Tracker
+
+
+class Models(Protocol):
+    """Whole IRModules, and the libraries that are built from them."""
+
+    def bind(self, module: Any, params: Any) -> Any:
+        """`module` with `params` as constants."""
+
+    def inputs_of(self, module: Any) -> Inputs: ...
+
+    def outputs_of(self, module: Any) -> list[Spec]: ...
+
+    def followed_by(self, module: Any, make: Callable[[list[Any]], Call]) -> Any:
+        """`module`, returning the results of a call on its outputs in their place."""
+
+    def lower(self, module: Any, target: Target) -> None:
+        """Emits each of this package's kernels, and compiles none."""
+
+    def build(
+        self, module: Any, target: Target, *, fastest: bool = ..., instruments: Sequence[Any] = ...
+    ) -> Any: ...
+
+    def pristine(self, library: Any) -> Callable[[], Any]:
+        """A way back to `library` as it is before it has run."""
+
+    def function(self, library: Any, device: Any) -> Callable[..., Any]:
+        """The model, as a function of TVM's tensors."""
+
+    def runner(self, executable: Any, target: Target) -> Callable[[Sequence[Array]], Any]:
+        """The model, as a function of NumPy's arrays."""
+
+
+class Steps(Protocol):
+    """The fused steps of a compiled model."""
+
+    FINAL_PASS: str  # the pass before which `steps` can read them
+
+    def steps(self, module: Any, notes: Notes) -> Iterator[Step]: ...
+
+    def profile(
+        self, library: Any, device: Any, tensors: Sequence[Any], runs: int
+    ) -> list[dict[str, float]]:
+        """For each run, the seconds of each kernel."""
+
+
+class Host(Protocol):
+    @property
+    def models(self) -> Models: ...
+
+    @property
+    def steps(self) -> Steps: ...
+
+    def take_over(self, patches: Patches) -> None:
+        """Makes the changes of `enable()`."""
+
+    def convert_onnx(self, model: Any) -> Any:
+        """An IRModule for a simplified ONNX model."""
+
+    def tapped(self, module: Any, params: Any) -> taps.Model:
+        """A model whose layers' inputs can be recorded."""
+
+    def measurer(
+        self, target: Target, tracker: Tracker | None, timeout: float, folder: str
+    ) -> Measurer: ...

@@ -1,0 +1,81 @@
+"""What `enable()` adds to Relay's importers for torch and TensorFlow."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from tvm import relay
+from tvm.relay.frontend import pytorch, tensorflow_ops
+from tvm.relay.frontend.common import infer_value
+
+from .... import ops
+from ....core.patching import Patches
+from ....ir.compat import Expr
+from ....ops.roi_align import RoiAlign
+from ..nodes import make_node
+from .dynamic import channels_last, kept, sliced
+
+
+def extend(patches: Patches) -> None:
+    for convert in (_cumsum, _deform_conv2d, _nms, _roi_align):
+        patches.attribute(pytorch.PyTorchOpConverter, convert.__name__.removeprefix("_"), convert)
+    patches.item(tensorflow_ops._convert_map, "ResizeArea", _resize_area)
+    for version in range(2, 6):
+        name = f"NonMaxSuppressionV{version}"
+        patches.item(tensorflow_ops._convert_map, name, partial(_tensorflow_nms, version))
+
+
+def _nms(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    """Relay's own shifts the scores, which merges close ones, and suppresses at the threshold."""
+    return kept(ops.nms(*inputs))
+
+
+def _cumsum(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    """Relay's own does not widen integers, so that bytes wrap."""
+    x, axis, dtype = inputs
+    usual = input_types[0] if "float" in input_types[0] else "int64"
+    return relay.cumsum(x, axis, usual if dtype is None else pytorch._convert_dtype_value(dtype))
+
+
+def _deform_conv2d(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    """Relay's own drops the mask."""
+    from ....importers import submodels  # only this converter needs onnx
+    from .onnx import convert
+    from .submodels import Submodels
+
+    return submodels.deform_conv2d(Submodels(convert), *inputs)
+
+
+def _roi_align(converter: Any, inputs: Any, input_types: Any) -> Expr:
+    x, rois, scale, height, width, ratio, is_aligned = inputs
+    images = relay.cast(relay.take(rois, relay.const(0), 1), "int64")
+    kernel = RoiAlign(height, width, scale, max(ratio, 0), bool(is_aligned), "avg")
+    return channels_last(kernel, x, relay.take(rois, relay.const([1, 2, 3, 4]), 1), images)
+
+
+def _tensorflow_nms(version: int, inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:
+    """Relay's own suppresses at the threshold, and keeps nothing if that is zero."""
+    boxes, scores, limit, iou, least, sigma = (*inputs, None, None)[:6]
+    if sigma is not None and infer_value(sigma, params, module).numpy():
+        raise NotImplementedError("soft_nms_sigma is not supported")
+    rows, count = make_node(ops.nms(boxes, scores, iou, score_threshold=least, max_output=limit))
+    if attributes.get("pad_to_max_output_size"):
+        size = int(infer_value(limit, params, module).numpy())
+        padded = relay.maximum(relay.nn.pad(rows, [(0, size)]), relay.const(0, "int64"))
+        rows = relay.take(padded, relay.const(list(range(size)), "int64"))
+    else:
+        rows = sliced(rows, 0, 0, count)
+    rows, count = relay.cast(rows, "int32"), relay.cast(relay.reshape(count, []), "int32")
+    if version < 4:
+        return rows
+    results = [rows, count] if version == 4 else [rows, relay.take(scores, rows), count]
+    return relay.TupleWrapper(relay.Tuple(results), len(results))
+
+
+def _resize_area(inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:
+    size = infer_value(inputs[1], params, module).numpy().tolist()
+    is_aligned = bool(attributes.get("align_corners"))
+    return make_node(
+        ops.resize_area(inputs[0], size, align_corners=is_aligned, out_dtype="float32")
+    )

@@ -1,0 +1,1 @@
+"""resize_area, its windows of source pixels, and how a sum becomes a pixel."""
