@@ -20,7 +20,9 @@ FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
 # Both TVMs get the same kernels, and 0.19 is the slower to build them. So by default it skips the
 # tests whose names match these, on each device, and keeps those of its own graphs and operators.
 THOROUGH_ON_RELAY = {
-    "cpu": r"plain-llvm|avx2\]|definition|test_knobs|test_bounds|test_tree",
+    "cpu": r"plain-llvm|avx2\]|definition|test_knobs|test_bounds|test_tree"
+    # With sizes from the data, each of these takes it up to twenty seconds.
+    r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_|gridsample_|unpack)\S*-inputs",
     "emulator": r"^(?!.*(relay|enabled|tvms_|roi_align))",
 }
 # `make test`: each operator through each interface, and a little of each other part.

@@ -23,9 +23,10 @@ by_hand.compute_at("area_sums", column)
 by_hand.parallel(row)
 
 with tempfile.TemporaryDirectory() as folder:
-    database = meta_schedule.tune_tir(
-        function, target, folder, max_trials_global=4, cost_model="random", strategy="replay-trace"
-    )
+    # The default builder first loads every GPU's intrinsics, which takes longer than it allows.
+    builder = meta_schedule.builder.LocalBuilder(f_build=lambda mod, on, _: tvm.tirx.build(mod, on))
+    search = {"max_trials_global": 4, "cost_model": "random", "strategy": "replay-trace"}
+    database = meta_schedule.tune_tir(function, target, folder, builder=builder, **search)
     tuned = meta_schedule.tir_integration.compile_tir(database, function, target)
 
 x = np.random.default_rng(0).random((1, 180, 320, 3), "float32")

@@ -48,7 +48,7 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
 
 
 def weight_files(path: str) -> set[Path]:
-    """Of a model with external data. `from_onnx` says what is wrong with one that is unsound."""
+    """The files of a model's external data. An unsound model has none: `from_onnx` reports it."""
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)
     except DecodeError:

@@ -129,7 +129,7 @@ def fetch_add(counter: Memory, step: Value) -> Value:
 
 
 def address(array: Memory) -> Value:
-    """Of a vector's first element."""
+    """The address of a vector's first element."""
     return ir.let(Value(compat.tir.call_extern("int64", "tvo_address", array.address(0))))
 
 
@@ -161,7 +161,7 @@ def compress(vector: Value, bits: Value) -> Value:
 
 
 def compress_by_table(vector: Value, bits: Value) -> Value:
-    """The same for eight integers, on other machines."""
+    """Packs the chosen lanes of eight integers to the front, without AVX-512."""
     name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
     return Value(compat.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
 
@@ -224,7 +224,7 @@ def trailing_zeros(bits: Value) -> Value:
 
 
 def bit_length(number: Value) -> Value:
-    """As Python's, of a number taken as unsigned."""
+    """Python's `bit_length`, of a number taken as unsigned."""
     zeros = _call(number.dtype, "ctlz", number.expr, ir.FALSE.expr)
     return ir.bits_of(number.dtype) - zeros.astype(ir.INDEX)
 

@@ -39,7 +39,7 @@ def transposed(vectors: list[Value]) -> list[Value]:
 
 
 def add_transpose(simd: Simd, square: Memory) -> None:
-    """In place."""
+    """Adds a square matrix's transpose to it, in place."""
     size, side = square.shape[0], simd.lanes_of(square.dtype)
     tiles = ir.let(size // side)
     for band in threads.share(ir.let(tiles + 1), threads.workers_for(square.size), ir.TRUE):

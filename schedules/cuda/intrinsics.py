@@ -34,12 +34,12 @@ def count_bits(bits: Value) -> Value:
 
 
 def lowest_bit(bits: Value) -> Value:
-    """Its place, or -1 if there is none."""
+    """The place of the lowest set bit, or -1 if there is none."""
     return call("int32", "__ffs", bits) - 1
 
 
 def highest_bit(bits: Value) -> Value:
-    """Its place, or -1 if there is none."""
+    """The place of the highest set bit, or -1 if there is none."""
     return 31 - call("int32", "__clz", bits)
 
 

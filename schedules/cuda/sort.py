@@ -39,7 +39,7 @@ def choose(condition: Value, a: Key, b: Key) -> Key:
 
 
 def load(keys: Memory, index: Index) -> Key:
-    """From an array of shape [keys, words]."""
+    """Loads a key from an array of shape [keys, words]."""
     return [ir.let(keys[index, word]) for word in range(keys.shape[1].static or 0)]
 
 

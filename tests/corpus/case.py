@@ -57,6 +57,7 @@ def with_initializers(model, inputs):
     """A copy in which all inputs but the first are initializers, as in real exports."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
+    copy.ir_version = max(copy.ir_version, 4)  # before it, each initializer is an input too
     for value, array in list(zip(copy.graph.input, inputs, strict=True))[1:]:
         copy.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
     del copy.graph.input[1:]

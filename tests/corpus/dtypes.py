@@ -26,6 +26,7 @@ CHOSEN = ["resize_upsample_scales_nearest", "cast_FLOAT_to_DOUBLE", "mod_float32
 CHOSEN += [
     "scatter_elements_with_axis",
     "scatternd",
+    "gelu_default_1",
     "gemm_default_matrix_bias",
     "einsum_batch_diagonal",
 ]
@@ -47,6 +48,8 @@ def _model(test, inputs):
     node, model = onnx.NodeProto(), onnx.ModelProto()
     node.CopyFrom(test.model.graph.node[0])
     model.CopyFrom(test.model)
+    if node.op_type == "LayerNormalization":  # with its statistics, it would be rewritten
+        del node.output[1:]
     declared, nodes = [], [node]
     for value, array in zip(test.model.graph.input, inputs, strict=True):
         name, code = value.name, helper.np_dtype_to_tensor_dtype(array.dtype)

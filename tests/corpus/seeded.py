@@ -148,11 +148,15 @@ def quantise(rng):
 
 
 def quantised_convolution(rng):
-    x, weights = rng.integers(256, size=(1, 4, 6, 6)), rng.integers(-60, 60, (5, 4, 3, 3))
-    scales = f32(2.0 ** -rng.integers(3, 6, 5))
-    rest = [f32(0.25), np.uint8(120), np.int8(weights), scales, np.zeros(5, "int8")]
-    rest += [f32(2), np.uint8(101), np.int32(numbers(rng, -999, 999, 5))]
-    return "QLinearConv", 13, [np.uint8(x)], rest, window(rng, 2) | {"kernel_shape": [3, 3]}
+    x, groups = rng.integers(256, size=(1, 4, 6, 6)), pick(rng, 1, 2, 2)
+    weights, scales = rng.integers(-60, 60, (6, 4 // groups, 3, 3)), 2.0 ** -rng.integers(3, 6, 6)
+    rest = [f32(0.25), np.uint8(120), np.int8(weights), f32(scales), np.zeros(6, "int8")]
+    rest += [f32(2), np.uint8(101), np.int32(numbers(rng, -999, 999, 6))]
+    options = window(rng, 2) | {"kernel_shape": [3, 3], "group": groups}
+    options |= {"dilations": [2, 1]} if "pads" in options else {}
+    if rng.random() < 0.5:
+        return "ConvInteger", 13, [np.uint8(x)], [np.uint8(weights + 60), rest[1]], options
+    return "QLinearConv", 13, [np.uint8(x)], rest, options
 
 
 def scatter(rng):
@@ -316,9 +320,9 @@ MAKERS += [normalisation, local_response, quantise, quantised_convolution, einsu
 MAKERS += [gather, gather_nd, scatter, scatter_elements, scatter_repeatedly, top_k, extreme]
 
 
-def cases(trials=TRIALS, dynamic_trials=DYNAMIC_TRIALS):
+def cases():
     for make in MAKERS:
-        for form, count in (("static", trials), ("dynamic", dynamic_trials)):
+        for form, count in (("static", TRIALS), ("dynamic", DYNAMIC_TRIALS)):
             for trial in range(count):
                 name = f"{make.__name__}-{form}-{trial}"
                 node = make(np.random.default_rng(list(name.encode())))

@@ -63,7 +63,8 @@ def main():
     os.environ["TVO_TABULATING"], reports = "1", Reports()
     tests = str(ROOT / "tests" / "importers" / "test_corpus.py")
     pytest.main(
-        [tests, "--quiet", "--tb=no", "-rN", "--numprocesses=auto", *sys.argv[1:]], [reports]
+        [tests, "--quiet", "--tb=no", "-rN", "--numprocesses=auto", "--thorough", *sys.argv[1:]],
+        [reports],
     )
     right = set().union(*(features(report) for report in reports.values() if report.passed))
     # A wrong case will be refused if it has a feature that no right one has.

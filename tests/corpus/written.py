@@ -124,6 +124,8 @@ OTHERS = {
     "embedding": """ids = Constant<value=int32[1,3]{2, 0, 1}>()
         t = Gather(x, zero) u = Gather(x, one)
         y, z = com.microsoft.EmbedLayerNormalization<epsilon=0.01>(ids, ids, t, u, t, v, v)""",
+    "size": "s = Size(line) y = Cast<to=1>(s)",
+    "not a number": "wide = Cast<to=11>(x) root = Sqrt(wide) y = IsNaN(root)",
     "unsorted top k": "y, z = TopK<sorted=0>(x, second)",
     "seeded dropout": "y = Dropout<seed=3>(x)",
     "saturating cast": "y = Cast<to=11, saturate=1>(x)",
@@ -133,6 +135,56 @@ OTHERS = {
         )
         for code in (2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13)
     },
+}
+# A picture of [1, 1, n, 2], and bytes of that shape, with a size that is known only at run time.
+PICTURE = """shape = Constant<value_ints=[1, 1, -1, 1]>() column = Reshape(line, shape)
+    negative = Neg(column) picture = Concat<axis=3>(column, negative)
+    scale = Constant<value=float{0.02}>() middle = Constant<value=uint8{128}>()
+    bytes = QuantizeLinear(picture, scale, middle) k = Constant<value=float[1,1,2,2]{1, 2, 3, 4}>()
+    b = Constant<value=uint8[1,1,2,2]{1, 2, 3, 4}>() """
+RECURRENT = "W = Constant<value=float[1,{0},4]{{{1}}}>() "
+RECURRENT += "R = Constant<value=float[1,{0},1]{{{2}}}>() "
+
+
+def _weights(gates):
+    numbers = (", ".join(f"{np.sin(n + 1):.2f}" for n in range(gates * size)) for size in (4, 1))
+    return RECURRENT.format(gates, *numbers)
+
+
+ATTRIBUTES = {
+    **{
+        f"{kind} {pad}": PICTURE + f'y = {kind}<auto_pad="{pad}", strides=[2, 1], {rest}'
+        for pad in ("SAME_UPPER", "SAME_LOWER", "VALID")
+        for kind, rest in {
+            "Conv": "group=1>(picture, k)",
+            "ConvInteger": "group=1>(bytes, b, middle)",
+            "QLinearConv": "group=1>(bytes, scale, middle, b, scale, middle, scale, middle)",
+            "ConvTranspose": "group=1>(picture, k)",
+            "MaxPool": "kernel_shape=[2, 2]>(picture)",
+            "AveragePool": "kernel_shape=[2, 2]>(picture)",
+        }.items()
+    },
+    **{
+        f"{kind} of no axes": f"p = Abs(x) y = Reduce{kind}<noop_with_empty_axes=1>(p, second)"
+        for kind in REDUCTIONS.split()
+    },
+    "quantised by slices": """s = Constant<value=float[4]{0.5, 0.25, 0.1, 0.02}>()
+        p = Constant<value=int8[4]{1, -2, 3, 0}>() q = QuantizeLinear<axis=-1, saturate=0>(x, s, p)
+        y = DequantizeLinear<axis=2>(q, s, p)""",
+    "dilated deformation": """w = Unsqueeze(x, first) both = Concat<axis=1>(w, w)
+        k = Constant<value=float[1,2,1,2]{1, 2, 3, 4}>()
+        last = Constant<value_ints=[3]>() end = Constant<value_ints=[2]>()
+        offsets = Slice(both, first, end, last) y = DeformConv<dilations=[1, 2]>(w, k, offsets)""",
+    "unpool with pads": """w = Unsqueeze(x, first)
+        p, i = MaxPool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(w)
+        y = MaxUnpool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(p, i)""",
+    "swish": (24, "y = Swish<alpha=1.7>(x)"),
+    "gated": _weights(3) + "y = GRU<hidden_size=1, linear_before_reset=1>(x, W, R)",
+    "gated, named": _weights(3)
+    + 'y = GRU<hidden_size=1, activations=["Sigmoid", "Tanh"]>(x, W, R)',
+    "rectified": _weights(1) + 'y = RNN<hidden_size=1, activations=["Relu"]>(x, W, R)',
+    "long memory": _weights(4)
+    + 'y = LSTM<hidden_size=1, clip=0.5, activations=["Sigmoid", "Tanh", "Relu"]>(x, W, R)',
 }
 
 
@@ -155,6 +207,7 @@ def cases():
     rng = np.random.default_rng(0)
     inputs = [*(rng.normal(size=s).astype("float32") for s in ((2, 3, 4), 4, 3)), np.array(4)]
     families = {"loop": CONTROL, "sequence": SEQUENCES, "old": OLD, "other": OTHERS}
+    families["attribute"] = ATTRIBUTES
     for family, bodies in families.items():
         for name, body in bodies.items():
             opset, body = body if isinstance(body, tuple) else (19, body)

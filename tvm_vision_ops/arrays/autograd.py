@@ -35,7 +35,7 @@ def before_writing(out: Any) -> None:
 
 
 def call(run: Run, operator: Operator, args: Sequence[Any], out: Any) -> Any:
-    """For `args` that are tracked. Only the first can get a gradient."""
+    """Calls an operator on tracked `args`. Only the first can get a gradient."""
     torch = sys.modules["torch"]
     is_supported = type(operator) in _ADJOINTS and not getattr(operator, "align_corners", False)
     if is_supported and out is None and not is_tracked(args[1:]):

@@ -16,7 +16,7 @@ class Slot:
         self._shape: tuple[int, ...] | None = None
 
     def tensor(self, array: Array) -> Any:
-        """For a contiguous, writable array. It serves until the next call."""
+        """A tensor for a contiguous, writable array. It serves until the next call."""
         self._array = array
         if array.shape != self._shape:
             self._copy = compat.empty(array.shape, array.dtype.name, self._device)

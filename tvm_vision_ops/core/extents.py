@@ -73,7 +73,7 @@ def broadcast(extents: Iterable[Index]) -> Index:
 
 
 def known(extent: Index) -> int:
-    """Of an extent that is never dynamic."""
+    """The integer value of an extent that is never dynamic."""
     assert isinstance(extent, int)
     return extent
 

@@ -33,13 +33,13 @@ class Knob:
         return config.get(self.name, self.values[0])
 
     def allows(self, suits: Value) -> Value:
-        """For a switch: whether to use a design. Where that never suits, it is not a choice."""
+        """Whether to use the design that this knob switches. If it never suits, it is no choice."""
         return suits if suits.static == 0 or self() else FALSE
 
 
 @contextmanager
 def applied(config: Config) -> Iterator[Space]:
-    """For the kernels emitted inside. Yields a space that collects the knobs which they read."""
+    """Applies `config` to the kernels emitted inside. Yields the knobs that they read."""
     read: Space = {}
     token = _in_force.set((config, read))
     try:

@@ -40,7 +40,7 @@ class Spec(NamedTuple):
 
     @classmethod
     def with_unknowns(cls, shape: Iterable[int | None], dtype: str) -> Spec:
-        """With a new variable for each None."""
+        """A type with a new variable for each None."""
         return cls(
             tuple(ir.Value(compat.tir.Var("n", ir.INDEX)) if n is None else n for n in shape), dtype
         )

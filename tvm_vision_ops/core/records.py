@@ -164,7 +164,7 @@ def default_config(workload: Workload) -> Config:
 
 
 def if_current(config: Config, workload: Workload) -> Config | None:
-    """For a config from one of TVM's own stores."""
+    """Checks a config from one of TVM's own stores against the installed knobs."""
     if knobs.is_current(config):
         return config
     warnings.warn(f"passed over a record for {workload}: its knobs have changed", stacklevel=2)

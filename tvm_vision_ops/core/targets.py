@@ -33,7 +33,7 @@ def _read(given: Any) -> Target:
 
 
 def literal(text: str) -> Any:
-    """As Python reads it, or else the text itself."""
+    """The value that Python reads in a text, or else the text itself."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):

@@ -67,7 +67,7 @@ class View:
         return self._then("permute", list(order), axes=tuple(self.axes[i] for i in order))
 
     def slice(self, axis: int, start: int, stop: int | None, step: int) -> View:
-        """As Python's, with a positive step. The axis must not be repeated."""
+        """Slices as Python does, with a positive step. The axis must not be repeated."""
         extent, stride, _ = self.axes[axis]
         first, count = sliced(extent, start, stop, step)
         axes = self._with(axis, Axis(count, stride * step))

@@ -24,7 +24,7 @@ def entries(weights: Iterable[tuple[str, np.ndarray[Any, Any]]]) -> list[str]:
 
 
 def names(main: Any) -> dict[str, str]:
-    """By fingerprint. Of equal weights, the first gives the name."""
+    """The weights' names by fingerprint. Of equal weights, the first gives the name."""
     noted = main.attrs[ATTRIBUTE] if main.attrs and ATTRIBUTE in main.attrs else []
     return dict(str(entry).split(" ", 1) for entry in reversed(list(noted)))
 

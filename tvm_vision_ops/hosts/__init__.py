@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def current() -> Host:
-    """That of the installed TVM. Loading it registers this package's nodes there."""
+    """The installed TVM's host. Loading it registers this package's nodes there."""
     if compat.HAS_RELAY:
         from .relay import host as relay
 

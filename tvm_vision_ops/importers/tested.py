@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 from typing import Any
@@ -20,6 +21,10 @@ from .plain.tensors import Call, calls
 
 FILE = resources.files(__package__) / "tested.json"
 _FREE_TEXT = {"equation"}
+# These hand their tensors on, or only measure them, so their dtypes do not matter.
+_OF_ANY_DTYPE = re.compile(
+    r"Identity|Shape|Size|Loop|Sequence\w+|SplitToSequence|ConcatFromSequence"
+)
 
 
 @functools.cache
@@ -29,12 +34,12 @@ def _tested() -> dict[str, set[str]]:
 
 
 def require_attributes(model: Any) -> None:
-    """Of the nodes as they are given, since a rule would pass over one that it does not know."""
+    """Checks the nodes as they are given, since a rule would pass over an unknown attribute."""
     _require(model, _attributes)
 
 
 def require_nodes(model: Any) -> None:
-    """Of those that go to the host."""
+    """Checks the attributes and the dtypes of the nodes that go to the host."""
     _require(model, lambda call: (*_attributes(call), *_dtypes(call)))
 
 
@@ -52,14 +57,14 @@ def require(kind: str, features: list[str]) -> None:
         raise NotImplementedError(f"on {where}, it is not supported with {', '.join(untested)}")
 
 
-def _schema(call: Call) -> Any:
+def _schema(call: Call, opset: int) -> Any:
     is_standard = not call.node.domain and onnx.defs.has(call.kind, call.opset)
-    return onnx.defs.get_schema(call.kind, call.opset) if is_standard else None
+    return onnx.defs.get_schema(call.kind, opset) if is_standard else None
 
 
 def _attributes(call: Call) -> Iterator[str]:
-    """Those that are not at their defaults. One that chooses among cases comes with its choice."""
-    declared = schema.attributes if (schema := _schema(call)) else {}
+    """The attributes that are not at their defaults. A choice among cases comes with its value."""
+    declared = schema.attributes if (schema := _schema(call, call.opset)) else {}
     for name, value in call.attributes.items():
         default = declared[name].default_value if name in declared else None
         usual = onnx.helper.get_attribute_value(default) if default and default.type else None
@@ -72,8 +77,11 @@ def _attributes(call: Call) -> Iterator[str]:
 
 
 def _dtypes(call: Call) -> Iterator[str]:
-    """Each input's, under the name of its type in ONNX's schema."""
-    formal = [each.type_str for each in schema.inputs] if (schema := _schema(call)) else ["T"]
+    """Each input's dtype, under the name of its type in ONNX's latest schema."""
+    if _OF_ANY_DTYPE.fullmatch(call.kind):
+        return
+    schema = _schema(call, onnx.defs.onnx_opset_version())
+    formal = [each.type_str for each in schema.inputs] if schema else ["T"]
     for place, value in enumerate(call.node.inputs):
         name = formal[min(place, len(formal) - 1)]
         if value is not None and value.dtype is not None and "(" not in name:

@@ -177,7 +177,7 @@ def stack(parts: Sequence[Node], axis: int) -> Node:
 
 
 def pad(x: Node, amounts: Sequence[Sequence[int]], filler: float | None) -> Node:
-    """By (before, after) on each axis. Without a `filler`, it reflects."""
+    """Pads by (before, after) on each axis. Without a `filler`, it reflects."""
     if x.array is not None and filler is not None:
         return constant(np.pad(x.array, amounts, constant_values=filler))
     x, order = unpermuted(x)
@@ -195,7 +195,7 @@ def pad(x: Node, amounts: Sequence[Sequence[int]], filler: float | None) -> Node
 
 
 def flip(x: Node, axis: int) -> Node:
-    """For a short axis."""
+    """Reverses a short axis."""
     return concat([sliced(x, axis, i, i + 1) for i in range(static(x.shape[axis]))][::-1], axis)
 
 

@@ -108,7 +108,7 @@ def conv_transpose(
 
 
 def matmul(a: Node, b: Node) -> Node:
-    """As NumPy's."""
+    """A matrix product that broadcasts as NumPy's does."""
     if a.rank == 1 or b.rank == 1:
         result = matmul(with_rank(a, max(a.rank, 2)), with_rank(b, 2, 0) if b.rank == 1 else b)
         *batch, rows, columns = result.shape

@@ -175,7 +175,7 @@ class Plan:
         result: Node | None = None,
         aliases: Mapping[Node, Node] = {},
     ) -> Formula:
-        """Of the group of `root`. In an epilogue, `result` is the layer."""
+        """The formula of the group of `root`. In an epilogue, `result` is the layer."""
 
         def operands(node: Node) -> list[Node]:
             is_member = self._fusion.root_of.get(node) is root or node in aliases.values()

@@ -31,7 +31,7 @@ DTYPES = (*FLOATS, *INTEGERS, "bool")
 
 
 class Stride(Limit):
-    """In elements, of either sign."""
+    """A stride in elements, of either sign."""
 
     def constant(self, number: Any) -> int:
         return int(number)
@@ -126,7 +126,7 @@ class Lookup:
             self.require((self.count == 0) | (self.rows > 0))
 
     def is_stray(self, index: Value) -> Value:
-        """In a mode that `is_checked`. For scalars and vectors."""
+        """Whether an index, or each of a vector, is out of range in a mode that `is_checked`."""
         index = ir.let(index.astype(ir.INDEX))
         if self.mode == "skip":
             return index >= self.rows

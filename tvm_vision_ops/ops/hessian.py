@@ -85,7 +85,7 @@ class Hessian(Regular):
         rows, down, across = ir.as_value(geometry.rows), geometry.down, geometry.across
 
         def element(group: Index, row: Value, column: Value) -> Value:
-            """Of X, which is never built: this is im2col."""
+            """An element of X, which is never built: this is im2col."""
             channel, tap = group * geometry.depth + column // geometry.taps, column % geometry.taps
             line = row // across.stops
             y = down.place(line % down.stops, tap // across.taps)
@@ -187,7 +187,7 @@ class Patches:
         return ir.let(ir.let(bits.view("float32")).astype(self.out.dtype))
 
     def scale(self) -> Value:
-        """From those sums to the result. With no rows, that is zero."""
+        """The factor from sums under the `gain` to the result, which is zero with no rows."""
         gain = ir.let(self.gain().astype("float64"))
         return ir.let(2 / ir.let(ir.maximum(self.rows, 1).astype("float64")) / ir.let(gain * gain))
 
@@ -204,7 +204,7 @@ class Patches:
         return ir.let(line // down.stops), ir.let(y), ir.let(x)
 
     def offset(self, image: Index, y: Value, x: Value, channel: Index) -> Value:
-        """Of an element of the images. It is linear in each coordinate."""
+        """The offset of an element of the images. It is linear in each coordinate."""
         place = (channel, y, x) if self.is_planar else (y, x, channel)
         offset = ir.as_value(image)
         for extent, coordinate in zip(self.x.shape[1:], place, strict=True):

@@ -109,7 +109,7 @@ class Csr:
         return ir.let(self.indices[entry].astype(ir.INDEX))
 
     def is_stray(self, column: Value) -> Value:
-        """For scalars and vectors."""
+        """Whether a column, or each of a vector of them, is out of range."""
         unsigned, most = f"u{column.dtype}", min(1 << ir.bits_of(column.dtype) - 1, NO_LIMIT)
         return column.view(unsigned) >= ir.let(ir.minimum(self.columns, most).astype(unsigned))
 

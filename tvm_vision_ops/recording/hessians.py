@@ -61,7 +61,7 @@ class Hessians(Mapping[str, Array]):
         return Hessians({name: merged[id(self[name]), id(other[name])] for name in self}, rows)
 
     def __radd__(self, other: int) -> Hessians:
-        """So that `sum` works."""
+        """Adds to 0, so that `sum` works."""
         return self if other == 0 else NotImplemented
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -91,7 +91,7 @@ class _Collector(Observer):
         self._add(Workload.of(operator.trimmed() or operator, specs, self.target), values)
 
     def _as_input(self, operand: Any, arg: Any) -> tuple[Any, Any]:
-        """Its type and its value. As in the array functions, no threshold is a constant."""
+        """An argument's type and value. As in the array functions, no threshold is a constant."""
         unknown = ir.Value(compat.tir.Var("n", ir.INDEX))
         if arg is None or isinstance(operand, Extent):
             return unknown if arg is not None and self.any_size else arg, arg

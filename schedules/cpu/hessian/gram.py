@@ -50,11 +50,11 @@ class Gram:
 
     @property
     def shape(self) -> tuple[Value, Value]:
-        """Of the sums. An odd pitch, in vectors, spreads a tile's rows over the cache."""
+        """The sums' shape. An odd pitch, in vectors, spreads a tile's rows over the cache."""
         return ir.ceil_div(self.height, self.lanes) * self.lanes, (self.panels | 1) * self.lanes
 
     def compute(self, sums: Memory, rows: Value, pack: Pack) -> None:
-        """For `rows` > 0. What lies left of a row's diagonal panel is left as it was."""
+        """Sums `rows` > 0. What lies left of a row's diagonal panel is left as it was."""
         with ir.block():
             team = threads.workers_for(rows * sums.size // 64)
             is_private = (sums.size <= MAX_PRIVATE_SUMS()) & (rows >= team * SLAB() // 2)
@@ -119,7 +119,7 @@ class Gram:
                     self._task(sums, panels, task, size, row == first)
 
     def _slabs(self, start: Value, stop: Value) -> Iterator[tuple[Memory, Value, Value]]:
-        """Of about equal size. A spare row keeps the panels from aliasing in the cache."""
+        """Slabs of about equal size. A spare row keeps the panels from aliasing in the cache."""
         (panels,) = ir.scratch((self.panels * (SLAB() + 1) * self.lanes, self.dtype))
         step = ir.let(ir.ceil_div(stop - start, ir.let(ir.ceil_div(stop - start, SLAB()))))
         for row in ir.loop(start, stop, step):

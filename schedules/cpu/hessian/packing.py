@@ -65,7 +65,7 @@ def pack(
 def pack_matrix(
     simd: Simd, x: Memory, gain: Value, panels: Memory, first: Value, count: Value
 ) -> None:
-    """For an X that is there already."""
+    """Packs an X that is in memory already."""
     lanes = panels.shape[2].static or 0
     for row in llvm.rolled(count):
         for start, vector in _vectors(simd, x.row(first + row), x.shape[1], lanes):

@@ -54,7 +54,7 @@ def multiply(simd: Simd, patches: Patches, images: Memory) -> None:
     shifts, width = (tall * wide + 1) // 2, ir.let((tall * wide + 1) // 2 * depth)
 
     def offset(shift: Value) -> tuple[Value, Value]:
-        """Those that lead to a later tap, in order."""
+        """The shifts that lead to a later tap, in order."""
         place = shift + across.taps - 1
         return place // wide * down.dilation, (place % wide - across.taps + 1) * across.dilation
 

@@ -44,7 +44,7 @@ class Tensor(NamedTuple):
 
     @property
     def memory(self) -> Memory:
-        """From the view's first element on."""
+        """The memory from the view's first element on."""
         return replace(self.flat, offset=self.view.start)
 
     def axes_for(self, shape: Sequence[Index], *, may_be_one: bool = False) -> list[Axis]:

@@ -92,7 +92,7 @@ def _forms(machine: Machine, operator: Product, sizes: Sequence[int]) -> Iterato
 
 
 def for_unpacked(machine: Machine, rows: Index, outputs: Index) -> Packing:
-    """For weights that are not constants."""
+    """The packing for weights that are not constants."""
     sizes = estimate(rows, 960), 64, estimate(outputs, 192)
     return _packing(min(_tiles(machine, [Tile]), key=lambda tile: _cycles(tile, *sizes)), 0)
 
@@ -164,7 +164,7 @@ def _packing(tile: Tile, winograd: int) -> Packing:
 
 
 def pack(operator: Product, target: Target, weights: Array) -> Array:
-    """In the order that `Panels` reads."""
+    """Packs weights in the order that `Panels` reads."""
     assert operator.packing is not None
     tile = tile_of(Machine(target, operator.packing["lanes"]), operator.packing)
     if size := operator.packing["winograd"]:

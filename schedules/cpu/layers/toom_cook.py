@@ -52,7 +52,7 @@ class Filtering(NamedTuple):
 
 @functools.cache
 def filtering(size: int, taps: int, stride: int) -> Filtering | None:
-    """For `size` outputs at a time. None if that is too inaccurate, or has no such form."""
+    """Transforms for `size` outputs. None if that is too inaccurate, or has no such form."""
     if taps == 1:
         size = 1
     if stride > min(2, taps) or size + -(-taps // stride) - 1 > MAX_POINTS:

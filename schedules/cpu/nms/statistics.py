@@ -74,7 +74,7 @@ def stats(simd: Simd, problem: Problem, candidates: Memory) -> BoxStats:
 
 
 def _median(simd: Simd, vector: Value) -> Value:
-    """Of the lanes that are not NaN."""
+    """The median of the lanes that are not NaN."""
     values = ir.local(simd.lanes, vector.dtype)
     values[0] = vector = ir.let(vector)
     is_number = vector <= math.inf

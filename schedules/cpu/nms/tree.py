@@ -138,7 +138,7 @@ class BoxTree:
         return ir.let(choice), ir.let(pivot)
 
     def _partition(self, start: Value, end: Value, choice: Value, pivot: Value) -> Value:
-        """Those up to the pivot go first. Returns where the others begin."""
+        """Moves the boxes up to the pivot to the front. Returns where the others begin."""
         simd, left, right = self.simd, ir.var(start), ir.var(0)
         beyond = [ir.let(column.load(end, simd.lanes)) for column in self._columns]
         for first in ir.loop(start, end, simd.lanes):

@@ -33,7 +33,7 @@ _TYPICAL = 0.25
 
 
 def pitch(depth: int) -> int:
-    """Of prepared rows. An odd number of lines spreads them over the cache's sets."""
+    """The pitch of prepared rows. An odd number of lines spreads them over the cache's sets."""
     return (ceil_div(depth, LINE) + 1 | 1) * LINE
 
 

@@ -31,7 +31,7 @@ class Rows:
 
     @classmethod
     def count(cls, job: Resizing) -> Value:
-        """Of lines."""
+        """The number of lines."""
         return ir.let(job.resized_shape[0] // cls._planes_per_line(job) * job.resized_shape[1])
 
     def of(self, line: Value, dtype: str) -> Iterator[tuple[Value, Window, Memory]]:

@@ -22,7 +22,7 @@ class Form(NamedTuple):
 
     @property
     def dtype(self) -> str:
-        """Of the registers that hold the sums."""
+        """The type of the registers that hold the sums."""
         return self.staged.replace("uint16", "uint32")
 
     def zeros(self) -> list[ir.Variable]:

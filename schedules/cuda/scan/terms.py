@@ -23,7 +23,7 @@ class Terms:
 
     @property
     def dtype(self) -> str:
-        """Of running totals. C would turn a narrower integer into a signed one, which overflows."""
+        """The totals' type. C would turn a narrower integer into a signed one, which overflows."""
         return max("uint32", accumulator_type(self.out.dtype), key=ir.bits_of)
 
     def term(self, element: Value) -> Value:

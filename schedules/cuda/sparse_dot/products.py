@@ -118,7 +118,7 @@ def gather(slices: Slices, panels: Panels, x: Memory, out: Memory) -> None:
 def _sum_rows(
     own: Slice, team: Team, panels: Panels, x: Memory, rows: Memory
 ) -> tuple[Sequence[Value], Sequence[Value]]:
-    """For a lane's columns. Writes whole rows, and returns its shares of the first and the last."""
+    """Sums a lane's columns. Writes whole rows, and returns its parts of the first and last."""
     count = panels.per_lane
     opening, totals = ([ir.var(0, rows.dtype) for _ in range(count)] for _ in range(2))
     is_aligned = ir.let(vectors.is_aligned(x, count) & vectors.is_aligned(rows, count))

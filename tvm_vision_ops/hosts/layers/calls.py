@@ -24,7 +24,7 @@ def integers(values: Any) -> list[int]:
 
 
 def plain(function: Callable[..., Reading]) -> Translation:
-    """For an operator without attributes."""
+    """The translation of an operator without attributes."""
     return lambda attrs, *inputs: function(*inputs)
 
 

@@ -29,7 +29,7 @@ def nodes_of(reading: Reading) -> list[Node]:
 
 
 def elements_of(tensor: Any) -> Any:
-    """Of one of TVM's tensors. Weights are not copied."""
+    """The elements of one of TVM's tensors. Weights are not copied."""
     return interop.on_host(tensor) if str(tensor.dtype) == DTYPE else tensor.numpy()
 
 
@@ -51,7 +51,7 @@ class Reader:
         self._written: dict[Tensor, Expr] = {}
 
     def shape_of(self, expr: Expr) -> Shape:
-        """Of a float32 tensor. Raises `UnplannableError` for anything else."""
+        """The shape of a float32 tensor. Raises `UnplannableError` for anything else."""
         raise NotImplementedError
 
     def array_of(self, expr: Expr) -> Any:

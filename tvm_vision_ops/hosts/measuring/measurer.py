@@ -58,7 +58,7 @@ class Measurer:
         raise NotImplementedError
 
     def run(self, pairings: Sequence[PairedTiming]) -> Iterator[list[Timing] | Failure]:
-        """In order, each as soon as it is known."""
+        """The timings in order, each as soon as it is known."""
         raise NotImplementedError
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ BOXES_PER_OBJECT = 20
 
 
 def sample_of(workload: Workload, args: Sequence[Any]) -> Sample:
-    """From a value for each operand."""
+    """A sample made from a value for each operand."""
     operator, inputs, specs = workload.operator, [], []
     for declared, arg in zip(workload.arguments, args, strict=True):
         if isinstance(declared, tuple):

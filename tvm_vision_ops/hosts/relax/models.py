@@ -107,7 +107,7 @@ def pristine(library: Any) -> Callable[[], Any]:
 
 
 def function(library: Any, device: Any, name: str = "main") -> Callable[..., Any]:
-    """Of TVM's tensors."""
+    """The model, as a function of TVM's tensors."""
     compiled: Callable[..., Any] = relax.VirtualMachine(library, device)[name]
     return compiled
 

@@ -129,6 +129,6 @@ def _name(variable: Any) -> str:
 
 
 def _kind(expr: Any) -> str:
-    """Of a call that has weights."""
+    """The kind of a call that has weights."""
     is_op = isinstance(expr, relax.Call) and isinstance(expr.op, tvm.ir.Op)
     return str(expr.op.name.rpartition(".")[2]) if is_op and expr.op.name in _WEIGHTED else ""

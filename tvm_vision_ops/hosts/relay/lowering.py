@@ -29,7 +29,7 @@ caches.append(lambda: te_compiler.get().clear())
 
 
 def spec_of(tensor: Any) -> Spec:
-    """Of a TE tensor or a Relay type."""
+    """The type of a TE tensor or of a Relay tensor type."""
 
     return Spec.with_unknowns(map(known, tensor.shape), tensor.dtype)
 

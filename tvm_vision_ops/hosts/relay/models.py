@@ -82,7 +82,7 @@ def pristine(library: Any) -> Callable[[], Any]:
 
 
 def function(library: Any, device: Any) -> Callable[..., Any]:
-    """Of TVM's tensors."""
+    """The model, as a function of TVM's tensors."""
     machine = tvm.runtime.vm.VirtualMachine(library, device).module
     set_input, invoke = machine["set_input"], machine["invoke"]
 

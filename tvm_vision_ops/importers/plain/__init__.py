@@ -32,7 +32,7 @@ _FAMILIES += [resize, sampling, softmax, windows]
 
 
 def rewrite(model: Any) -> bool:
-    """In place. Returns whether there are new nodes, which may fold, or need rewriting in turn.
+    """Rewrites a model in place. Returns whether it changed, and so may need another round.
 
     A node whose inputs' types are not known waits until nothing else changes.
     """

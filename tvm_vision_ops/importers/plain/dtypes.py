@@ -23,7 +23,7 @@ def _widened(narrow: str, wide: str, call: Call) -> list[Tensor] | None:
 
 
 def _extreme(call: Call) -> list[Tensor] | None:
-    """Of booleans, as of 0 and 1. That of none is the lowest or the highest integer."""
+    """Reduces booleans as 0 and 1. The extreme of none is the lowest or the highest integer."""
     x, *rest = call.inputs
     if x.dtype != bool:
         return None

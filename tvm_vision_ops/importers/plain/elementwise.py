@@ -63,7 +63,7 @@ def _log1p(call: Call) -> list[Tensor]:
 
 
 def _expm1(call: Call) -> list[Tensor]:
-    """Likewise, for the rounding in exp(x)."""
+    """Kahan's correction for the rounding in exp(x)."""
     x = call[0].astype("float64")
     power = x.apply("Exp")
     corrected = ((power - 1) * (x / power.apply("Log"))).where(power.equals(1), x)

@@ -42,7 +42,7 @@ def _one_hot(call: Call) -> list[Tensor]:
 
 
 def _depth_to_space(call: Call) -> list[Tensor] | None:
-    """Relay's own needs static extents."""
+    """A transposition, for dynamic extents, which Relay's own cannot take."""
     x, side = call[0], call.attributes["blocksize"]
     if x.is_static:
         return None
@@ -57,7 +57,7 @@ def _depth_to_space(call: Call) -> list[Tensor] | None:
 
 
 def _space_to_depth(call: Call) -> list[Tensor] | None:
-    """Likewise, and neither host knows the order CRD."""
+    """A transposition, for dynamic extents and for the order CRD, which neither host knows."""
     x, side, is_usual = call[0], call.attributes["blocksize"], call.attributes.get("mode") != "CRD"
     if x.is_static and is_usual:
         return None

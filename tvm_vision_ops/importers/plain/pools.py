@@ -89,17 +89,14 @@ def _max_pool(call: Call) -> list[Tensor] | None:
 
 
 def _unpool(call: Call) -> list[Tensor]:
-    """As in ONNX's definition, `output_shape` pads the result, and does not move the elements."""
     x, window = call[0], Window(call)
     shape = [x.extent(0), x.extent(1)]
     for n, (stride, span) in enumerate(zip(window.strides, window.spans, strict=True)):
         shape.append((x.extent(2 + n) - 1) * stride + span - sum(window.pads[n :: window.rank]))
-    zeros = x.like(0).apply("Expand", math.prod(shape[1:], start=shape[0]).reshape([1]))
-    result = zeros.apply("ScatterElements", call[1].reshape([-1]), x.reshape([-1])).reshape(shape)
     if (wanted := call.optional(2)) is not None:
-        after = wanted - result.extents()
-        result = result.apply("Pad", after.like([0] * x.rank).apply("Concat", after, axis=0))
-    return [result]
+        shape = [wanted.take(axis) for axis in range(x.rank)]
+    zeros = x.like(0).apply("Expand", math.prod(shape[1:], start=shape[0]).reshape([1]))
+    return [zeros.apply("ScatterElements", call[1].reshape([-1]), x.reshape([-1])).reshape(shape)]
 
 
 RULES: dict[str, Rule] = {

@@ -141,7 +141,7 @@ class _Resize:
         return x
 
     def _positions(self, axis: _Axis) -> Tensor:
-        """In the source, of each result."""
+        """Each result's position in the source."""
         i = axis.size.astype("int64").arange().astype("float32")
         span, steps, is_single = axis.length - 1, (axis.size - 1).maximum(1), axis.size < 2
         match self.coordinates:

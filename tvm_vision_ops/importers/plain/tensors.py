@@ -16,7 +16,7 @@ _FINAL = "tvo.final"
 
 
 def calls(model: Any) -> Iterator[Call]:
-    """Of the nodes that there are now. A loop's body is left out: it becomes a model of its own."""
+    """A call for each node there is now, but for those in loops, which become their own models."""
     nodes = onnx_ir.traversal.RecursiveGraphIterator(
         model.graph, recursive=lambda node: node.op_type != "Loop"
     )
@@ -38,7 +38,7 @@ class Call:
 
     @property
     def inputs(self) -> list[Tensor]:
-        """Those that are given."""
+        """The inputs that are given."""
         return [self[place] for place, value in enumerate(self.node.inputs) if value is not None]
 
     def __getitem__(self, place: int) -> Tensor:
@@ -54,7 +54,7 @@ class Call:
 
     @property
     def is_ranked(self) -> bool:
-        """Whether their ranks are known too."""
+        """Whether the inputs' dtypes and ranks are known."""
         return self.is_typed and all(x.shape is not None for x in self.inputs)
 
     def optional(self, place: int) -> Tensor | None:

@@ -25,7 +25,7 @@ class Window:
         self.pads = list(given.get("pads", [0] * 2 * rank))
 
     def split(self, totals: Sequence[int]) -> list[int]:
-        """Only SAME_UPPER puts the odd one at the end."""
+        """Splits padding between both ends. Only SAME_UPPER puts the odd one last."""
         before = [(total + (self.auto != "SAME_UPPER")) // 2 for total in totals]
         return before + [total - n for total, n in zip(totals, before, strict=True)]
 

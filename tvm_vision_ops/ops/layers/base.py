@@ -32,7 +32,7 @@ class Layer(Operator):
         return tuple(Tensor(f"tensor{i}", (DTYPE,)) for i in range(len(self.views)))
 
     def shape(self, views: Sequence[View]) -> Shape:
-        """Of the result."""
+        """The result's shape."""
         raise NotImplementedError
 
     def views_of(self, args: Sequence[Any]) -> list[View]:

@@ -171,7 +171,7 @@ class Resizing:
         return ir.let(plane % self.channels if self.is_planar else part)
 
     def place(self, plane: Value, row: Index, column: Index, part: Index) -> Value:
-        """Of an element in `out`."""
+        """The place of an element in `out`."""
         _, height, width, depth = self.resized_shape
         if self.is_planar == self.to_planar:
             return ir.let(((plane * height + row) * width + column) * depth + part)

@@ -82,7 +82,7 @@ class Axis:
         return self.max_taps if self.is_adaptive else self.step
 
     def window(self, index: Index, real: str) -> Window:
-        """In int32, but for the share, which is `real`."""
+        """A result's window: in int32, but for the share, which is `real`."""
         start = ir.let(self.step * index)
         first = ir.let(start // self.unit)
         if self.is_adaptive:

@@ -98,7 +98,7 @@ class Dynamic(Shapes):
         return self.compute(shape, element, x, own)
 
     def tile(self, x: Expr, repeats: Sequence[Index]) -> Expr:
-        """As a broadcast. The loop with remainders gives wrong elements on LLVM 22 with AVX-512."""
+        """Tiles by a broadcast. A loop with remainders is wrong on LLVM 22 with AVX-512."""
         pairs = list(zip(repeats, self.of(x), strict=True))
         spread = self.reshape(x, [n for _, own in pairs for n in (1, own)])
         copies = self.expand(spread, [n for pair in pairs for n in pair])

@@ -102,7 +102,7 @@ class Shapes:
         return ir.as_value(self.simplify(ir.as_value(a) - b)).static == 0
 
     def shape(self, extents: Sequence[Index]) -> Expr:
-        """With a name for each formula. Equal formulas get the same one."""
+        """A shape with a name for each formula. Equal formulas get the same one."""
         return relax.ShapeExpr([extent_expr(self._named(self.simplify(n))) for n in extents])
 
     def _named(self, extent: Index) -> Index:

@@ -64,7 +64,7 @@ class _Importer(ExportedProgramImporter):
 
 
 def _integer(number: Any) -> ir.Index:
-    """Of a size as the importer holds it."""
+    """The value of a size as the importer holds it."""
     return number if isinstance(number, int) else ir.Value(number)
 
 

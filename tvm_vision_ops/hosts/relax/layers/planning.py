@@ -78,7 +78,7 @@ class _Planner(relax.PyExprMutator):
 
 
 class _Reader(Reader):
-    """Of one sequence of bindings."""
+    """Reads one sequence of bindings."""
 
     def __init__(self, planner: Any, sequence: Any) -> None:
         super().__init__(planner.kernels)

@@ -82,7 +82,7 @@ def _compute(attrs: Any, inputs: Sequence[Any], result: Any) -> list[Any]:
 
 
 def _broadcast_shape(attrs: Any, inputs: Sequence[Any], ranks: Any) -> list[Any]:
-    """For `where`. Relay's own takes the largest extent, so that a 1 does not become 0."""
+    """The shape of `where`. Relay's own takes the largest extent, so a 1 does not become 0."""
     extents = [ir.constant(1)] * int(ranks[0])
     for shape in (shape for shape in inputs if shape.shape):
         rank = int(shape.shape[0])

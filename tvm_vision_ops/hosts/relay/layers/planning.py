@@ -175,7 +175,7 @@ class _Reader(Reader):
         )
 
     def _call(self, step: Step, operands: Sequence[Expr]) -> Expr:
-        """Of a function whose kernel is built apart. Relay asks the compiler that it names for it.
+        """A call of a function whose kernel is built apart, by the compiler that it names.
 
         One step goes through its strategy, since Relay complains if it has nothing to lower.
         """
