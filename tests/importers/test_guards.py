@@ -55,7 +55,7 @@ def test_a_tiny_constant_is_not_taken_for_zero():
 def test_a_node_that_would_be_wrong_is_refused():
     body = "y, m, v = BatchNormalization<training_mode=1>(x, c, c, c, c)"
     model = parse("(float[2,3] x, float[3] c) => (float[2,3] y, float[3] m, float[3] v)", body)
-    with pytest.raises(ValueError, match=r"'y' \(BatchNormalization\).*training mode"):
+    with pytest.raises(ValueError, match=r"'y' \(BatchNormalization\).*training_mode"):
         tvo.from_onnx(model)
 
 
@@ -88,9 +88,12 @@ def test_a_bad_number_is_an_error_and_no_crash(problem):
         function(x, np.int64([bad]))
 
 
-def test_the_lowest_integer_over_minus_one_wraps():
-    model, low = parse("(int32[2] a, int32[2] b) => (int32[2] y)", "y = Div(a, b)"), -(2**31)
-    assert_close(run(model, np.int32([low, 7]), np.int32([-1, -1])), [np.int32([low, -7])])
+@pytest.mark.parametrize(("dtype", "opset"), [("int32", 18), ("int64", 11)])
+@pytest.mark.parametrize("kind", ["Div", "Mod"])
+def test_the_lowest_integer_over_minus_one_wraps(kind, dtype, opset):
+    model = parse(f"({dtype}[2] a, {dtype}[2] b) => ({dtype}[2] y)", f"y = {kind}(a, b)", opset)
+    a, b = np.array([[np.iinfo(dtype).min, 7], [-1, -1]], dtype)
+    assert_close(run(model, a, b), [-a if kind == "Div" else 0 * a])
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,9 @@ def _divisor(call: Call, b: Tensor) -> Tensor | None:
     if b.dtype.kind not in "iu" or (b.array is not None and b.array.all()):
         return None
     if b.dtype.kind == "i":  # the quotient of the lowest integer by -1 wraps, and must not trap
-        b = b.where(b.like(np.iinfo(b.dtype).min).equals(a) & b.equals(-1), 1)
+        # Both hosts' simplifiers overflow on a comparison with that integer.
+        is_lowest = a.apply("BitwiseXor", a.like(np.iinfo(a.dtype).min)).equals(0)
+        b = b.where(is_lowest & b.equals(-1), 1)
     return _checked(b, b.equals(0), "an integer is divided by zero")
 
 
@@ -110,9 +112,8 @@ def _lengths(call: Call, lengths: Tensor) -> Tensor:
     return _checked(lengths, faults, "a length is not within the axis")
 
 
-type _Guards = dict[
-    str, tuple[int, Callable[[Call, Tensor], Tensor | None]]
-]  # with the input's place
+# For each kind of node: the place of the input, and its guard.
+type _Guards = dict[str, tuple[int, Callable[[Call, Tensor], Tensor | None]]]
 _INDEXING: _Guards = {
     **dict.fromkeys(("Gather", "GatherElements", "Scatter", "ScatterElements"), (1, _along_axis)),
     **dict.fromkeys(("GatherND", "ScatterND"), (1, _coordinates)),

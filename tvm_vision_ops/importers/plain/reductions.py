@@ -69,8 +69,6 @@ def _layer_norm(call: Call) -> list[Tensor] | None:
 
 def _batch_norm(call: Call) -> list[Tensor] | None:
     """The hosts take only float32 throughout."""
-    if call.attributes.get("training_mode"):
-        raise NotImplementedError("it is in training mode: export the model after eval()")
     if all(x.dtype == "float32" for x in call.inputs):
         return None
     wide, shape = (
