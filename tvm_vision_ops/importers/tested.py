@@ -1,7 +1,7 @@
 """Refuses each node, attribute and dtype that no test has shown to be right on this host.
 
 `tested.json` lists the features of the others, for each host and kind of node. `make onnx-table`
-writes it, from the cases in `tests/importers/corpus` that give the right results.
+writes it, from the cases in `tests/corpus` that give the right results.
 """
 
 from __future__ import annotations
