@@ -76,6 +76,7 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/re
 	$(RELAX)/python -m benchmarks.scaling
 	$(RELAX)/python -m benchmarks.compiling
 	$(RELAY)/python -m benchmarks.compiling
+	$(RELAX)/python -m benchmarks.caching
 	$(RELAX)/python -m benchmarks.recording
 	$(RELAX)/python -m benchmarks.tuning
 

@@ -11,7 +11,7 @@ from tvm_vision_ops import hosts
 from tvm_vision_ops.core import machine
 from tvm_vision_ops.ir import compat
 
-from . import postprocess
+from . import building, postprocess
 from .peers import OnnxStyle
 
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
@@ -22,103 +22,48 @@ host_target = machine.host_target
 TRIMMED = ("nms", "batched_nms", "all_class_nms")
 
 
-def _device(target):
-    return tvm.cuda(0) if target.kind.name == "cuda" else tvm.cpu()
+def _types(arrays):
+    return [(array.shape, array.dtype.name) for array in arrays]
 
 
-def _upload(arrays, target):
-    return [compat.tensor_array(array, _device(target)) for array in arrays]
+def _compile(make, types, arrays, target, *, vm):
+    # Some of Relay's stock kernels build on LLVM 22 only without this pass.
+    on_relay = {"opt_level": 3, "config": {"tir.disable_cse_tir": True}}
+    with tvm.transform.PassContext(**on_relay if compat.HAS_RELAY else {}):
+        return building.load_graph(building.graph_module(make, types), target, vm=vm)(arrays)
 
 
 def compile_graph(make, arrays, target=None):
     """Builds `make(*inputs)` for static shapes. Returns the call to time, and its reader."""
-    return (_compile_relay if compat.HAS_RELAY else _compile_relax)(
-        make, arrays, target or host_target()
-    )
+    return _compile(make, _types(arrays), arrays, target or host_target(), vm=False)
 
 
 def _compile_symbolic(make, arrays, target):
     """For the VM, with every extent unknown but for a short last one."""
-
-    def shape(array, unknown):
-        return [
-            n if (axis == array.ndim > 1 and n <= 8) else unknown()
-            for axis, n in enumerate(array.shape, 1)
-        ]
-
-    if not compat.HAS_RELAY:
-        return _compile_relax(
-            make, arrays, target, lambda a: shape(a, lambda: compat.tir.Var("n", "int64"))
+    types = [
+        (
+            [n if axis == len(shape) > 1 and n <= 8 else None for axis, n in enumerate(shape, 1)],
+            dtype,
         )
-    from tvm import relay
-
-    function = _relay_function(make, [(shape(a, relay.Any), a.dtype.name) for a in arrays])
-    vm = tvm.runtime.vm.VirtualMachine(
-        hosts.current().models.build(function, target), _device(target)
-    )
-    vm.set_input("main", *arrays)
-    return functools.partial(vm.module["invoke"], "main"), _read
-
-
-def _read(result):
-    return [r.numpy() for r in ([result] if isinstance(result, compat.TensorArray) else result)]
-
-
-def _relay_function(make, types):
-    from tvm import relay
-
-    inputs = [
-        relay.var(f"x{i}", shape=shape, dtype=dtype) for i, (shape, dtype) in enumerate(types)
+        for shape, dtype in _types(arrays)
     ]
-    body = make(*inputs)
-    body = body.astuple() if isinstance(body, relay.TupleWrapper) else body
-    return tvm.IRModule.from_expr(relay.Function(inputs, body))
-
-
-def _compile_relax(make, arrays, target, shape=lambda array: array.shape):
-    from tvm import relax
-
-    inputs = [relax.Var("x", relax.TensorType(shape(a), a.dtype.name)) for a in arrays]
-    builder = relax.BlockBuilder()
-    with builder.function("main", inputs):
-        builder.emit_func_output(builder.emit(make(*inputs)))
-    main = relax.VirtualMachine(tvm.compile(builder.get(), target), _device(target))["main"]
-    return functools.partial(main, *_upload(arrays, target)), _read
-
-
-def _compile_relay(make, arrays, target):
-    from tvm import relay
-    from tvm.contrib import graph_executor
-
-    function = _relay_function(make, [(array.shape, array.dtype.name) for array in arrays])
-    # Some stock kernels build on LLVM 22 only without this pass.
-    with tvm.transform.PassContext(opt_level=3, config={"tir.disable_cse_tir": True}):
-        library = relay.build(function, target)
-    module = graph_executor.GraphModule(library["default"](_device(target)))
-    module.set_input(**{f"x{i}": array for i, array in enumerate(arrays)})
-    outputs = range(module.get_num_outputs())
-    return module.module["run"], lambda _: [module.get_output(i).numpy() for i in outputs]
+    return _compile(make, types, arrays, target, vm=True)
 
 
 def _compile_te(make, arrays, target):
-    inputs = [tvm.te.placeholder(a.shape, a.dtype.name) for a in arrays]
-    with target:
-        outputs = make(*inputs)
-    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    main = tvm.compile(tvm.te.create_prim_func([*inputs, *outputs]), target)["main"]
-    results = _upload([np.empty(list(map(int, t.shape)), str(t.dtype)) for t in outputs], target)
-    run = functools.partial(main, *_upload(arrays, target), *results)
-    return run, lambda _: [result.numpy() for result in results]
+    _, outputs, module = building.te_module(make, _types(arrays), target)
+    empty = [np.empty(list(map(int, t.shape)), str(t.dtype)) for t in outputs]
+    tensors = [compat.tensor_array(x, building.device_for(target)) for x in (*arrays, *empty)]
+    run = functools.partial(module["run"], *tensors)
+    return run, lambda _: building.download(tensors[len(arrays) :])
 
 
 class Stock(OnnxStyle):
     """TVM's own operators, in a compiled graph."""
 
     def __init__(self):
-        from tvm import relax
-
-        self.level = __import__("tvm.relay").relay if compat.HAS_RELAY else relax
-        self.op = self.level if compat.HAS_RELAY else relax.op
+        self.op = building.stock_ops()
+        self.level = getattr(tvm, compat.GRAPH_LEVEL)
 
     def all_class_nms(self, boxes, scores, limit, iou, threshold):
         const = self.level.const
@@ -185,7 +130,10 @@ class Enabled(Stock):
         """The peers' graph, imported and compiled as the command line does it."""
         models, target = hosts.current().models, host_target()
         module = tvo.from_onnx(postprocess.model(head.shape, layout, threshold))
-        executable, (x,) = models.build(module, target, fastest=True), _upload([head], target)
+        executable, x = (
+            models.build(module, target, fastest=True),
+            compat.tensor_array(head, tvm.cpu()),
+        )
         vm = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu())
         run = functools.partial(vm.run if compat.HAS_RELAY else vm["main"], x)
         return run, lambda results: postprocess.padded([result.numpy() for result in results])

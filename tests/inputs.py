@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from benchmarks import scenes
+
 # Either side of a vector, a warp, the last tier, a block, the sorting network, the index, and a
 # span of scores.
 SIZES = [
@@ -40,11 +42,8 @@ def _around(centres, sizes):
 
 
 def clustered(rng, n):
-    owner = rng.integers(n // 12 + 1, size=n)
-    centres, sizes = rng.uniform(0, 30 * n**0.5, (n, 2))[owner], rng.uniform(10, 90, (n, 2))[owner]
-    return _around(
-        centres + sizes * rng.normal(0, 0.1, (n, 2)), sizes * rng.uniform(0.8, 1.2, (n, 2))
-    )
+    boxes, _, _ = scenes.clustered_boxes(rng, n, n // 12 + 1, 30 * n**0.5, (10, 90), jitter=0.1)
+    return boxes.astype("float64")
 
 
 def integer_grid(rng, n):

@@ -14,33 +14,17 @@ import numpy as np
 import tvm
 
 import tvm_vision_ops as tvo
+from benchmarks.building import device_for, graph_module, is_read, load_graph, stock_ops, te_module
 from tvm_vision_ops.ir import compat
 
 AVX2 = {"kind": "llvm", "mcpu": "haswell"}
 COUNTED = ("nms", "batched_nms", "all_class_nms")
 
 
-def device_for(target):
-    return tvm.cuda(0) if tvm.target.Target(target).kind.name == "cuda" else tvm.cpu()
-
-
 def build_te(make, types, target):
-    """`types` are (shape, dtype) pairs, where None is a symbolic extent."""
-    inputs = [tvm.te.placeholder(symbolic(shape), dtype) for shape, dtype in types]
-    with tvm.target.Target(target):
-        outputs = as_list(make(*inputs))
-
-    def is_read(tensor, reader=outputs[0]):
-        operands = reader.op.input_tensors
-        return any(tensor.op.same_as(x.op) or is_read(tensor, x) for x in operands)
-
-    used = [tensor for tensor in inputs if is_read(tensor)]
-    function = tvm.te.create_prim_func([*used, *outputs]).with_attr("global_symbol", "run")
-    with tvm.target.Target(target) as chosen:
-        build = tvm.build if compat.HAS_RELAY else compat.tir.build
-        module = build(tvm.IRModule({"run": function}), target=chosen)
+    inputs, outputs, module = te_module(make, types, target)
     upload = functools.partial(compat.tensor_array, device=device_for(target))
-    if chosen.kind.name == "c":
+    if tvm.target.Target(target).kind.name == "c":
         with tempfile.TemporaryDirectory() as folder:
             library = str(Path(folder, "kernel.so"))
             module.export_library(library, options=["-O1", "-ffp-contract=off"])
@@ -54,17 +38,10 @@ def build_te(make, types, target):
             upload(np.full([evaluate(n, sizes) for n in t.shape], 77, str(t.dtype)))
             for t in outputs
         ]
-        module["run"](*(upload(a) for t, a in pairs if is_read(t)), *results)
+        module["run"](*(upload(a) for t, a in pairs if is_read(t, outputs[0])), *results)
         return [result.numpy() for result in results]
 
     return run
-
-
-_symbols = (f"n{i}" for i in range(10**6))
-
-
-def symbolic(shape):
-    return [compat.tir.Var(next(_symbols), "int64") if n is None else n for n in shape]
 
 
 def evaluate(extent, sizes):
@@ -76,74 +53,20 @@ def evaluate(extent, sizes):
     return combine[type(extent).__name__](evaluate(extent.a, sizes), evaluate(extent.b, sizes))
 
 
-def as_list(results):
-    return list(results) if isinstance(results, (tuple, list)) else [results]
-
-
-def graph_module(make, types):
-    if compat.HAS_RELAY:
-        from tvm import relay
-
-        inputs = [
-            relay.var(f"x{i}", shape=[relay.Any() if n is None else n for n in shape], dtype=dtype)
-            for i, (shape, dtype) in enumerate(types)
-        ]
-        body = make(*inputs)
-        body = body.astuple() if isinstance(body, relay.TupleWrapper) else body
-        return tvm.IRModule.from_expr(relay.Function(inputs, body))
-    from tvm import relax
-
-    inputs = [
-        relax.Var(f"x{i}", relax.TensorType(symbolic(shape), dtype))
-        for i, (shape, dtype) in enumerate(types)
-    ]
-    builder = relax.BlockBuilder()
-    with builder.function("main", inputs):
-        with builder.dataflow():
-            output = builder.emit_output(make(*inputs))
-        builder.emit_func_output(output)
-    return builder.get()
-
-
 def run_module(module, target, *, vm=True):
     """Builds a graph as its users do, and returns a function of NumPy arrays."""
-    target, device = tvm.target.Target(target), device_for(target)
-    if not compat.HAS_RELAY:
-        with target:
-            executable = tvm.compile(module, target)
-        # A pool would hide overruns and stale reads from the emulator.
-        main = tvm.relax.VirtualMachine(executable, device, memory_cfg="naive")["main"]
-    elif vm:
-        executable = tvm.relay.vm.compile(module, target)
-        main = tvm.runtime.vm.VirtualMachine(executable, device, memory_cfg="naive").run
-    else:
-        from tvm.contrib.graph_executor import GraphModule
-
-        executor = GraphModule(tvm.relay.build(module, target)["default"](device))
-
-        def main(*arrays):
-            executor.run(**{f"x{i}": array for i, array in enumerate(arrays)})
-            return [executor.get_output(i) for i in range(executor.get_num_outputs())]
+    # A pool would hide overruns and stale reads from the emulator.
+    bind = load_graph(module, target, vm=vm, memory="naive")
 
     def run(*arrays):
-        results = main(*(compat.tensor_array(array, device) for array in arrays))
-        return [
-            r.numpy() for r in ([results] if isinstance(results, compat.TensorArray) else results)
-        ]
+        call, read = bind(arrays)
+        return read(call())
 
     return run
 
 
 def build_graph(make, types, target):
     return run_module(graph_module(make, types), target, vm=any(None in s for s, _ in types))
-
-
-def stock_ops():
-    if compat.HAS_RELAY:
-        from tvm import relay
-
-        return relay
-    return tvm.relax.op
 
 
 def build_enabled(make, types, target):

@@ -47,15 +47,17 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     return model
 
 
-def weight_files(path: str) -> set[Path]:
+def weight_files(source: Any) -> set[Path]:
     """The files of a model's external data. An unsound model has none: `from_onnx` reports it."""
+    is_loaded = isinstance(source, onnx.ModelProto)
     try:
-        model = onnx.load(path, "protobuf", load_external_data=False)
+        model = source if is_loaded else onnx.load(source, "protobuf", load_external_data=False)
     except DecodeError:
         return set()
     tensors = onnx.external_data_helper._get_all_tensors(model)
     entries = (entry for tensor in tensors for entry in tensor.external_data)
-    return {Path(path).parent / entry.value for entry in entries if entry.key == "location"}
+    folder = Path() if is_loaded else Path(source).parent
+    return {folder / entry.value for entry in entries if entry.key == "location"}
 
 
 def _read(source: Any) -> Any:

@@ -24,13 +24,13 @@ import tvm
 
 from . import hosts, plugin
 from .arrays.slot import Slot
-from .core import cache, cpus, description, files, interop, machine, pool, targets
+from .core import cache, cpus, description, files, interop, machine, pool, strategy, targets
 from .core.errors import last_line
 from .core.inputs import Inputs
 from .core.interrupts import interruptible
 from .core.operands import Spec
 from .core.records import apply_records, in_force
-from .core.workload import observers, target_key
+from .core.workload import observers
 from .hosts.layers import report
 from .hosts.layers.report import Report, Step
 from .ir import compat
@@ -56,43 +56,78 @@ def compile(
 
     `shapes` replaces the shapes of an ONNX model's inputs, and `records` is a file from `tune`.
     """
-    with apply_records(records) if records else nullcontext():
-        build = partial(_compile, model, shapes, target)
-        if target is not None or observers or (key := _cache_key(model, shapes)) is None:
+    target = machine.host_target() if target is None else targets.parse(target)
+    return cached(partial(_compile, model, shapes, target), model, target, records, shapes)
+
+
+def cached(
+    build: Callable[[], Model], source: Any, target: compat.Target, records: Any, settings: object
+) -> Model:
+    """What `build` makes of `source` under `records`, from the kernel cache if it is there.
+
+    `repr(settings)` must cover whatever else `build` depends on.
+    """
+
+    def built() -> Model:
+        with applying():
             return build()
 
-        def reopened(path: str) -> Model:
-            """Only a new build can be saved as object files."""
-            found = load(path)
-            copy = found._export
-            found._export = lambda to: (again()._export if to.endswith(".tar") else copy)(to)
-            return found
+    def require_same_source() -> None:
+        if _digest(source) != digest:
+            raise ValueError("the ONNX model has changed since it was compiled: compile it again")
 
-        again = partial(
-            compile, model, shapes=shapes, target=machine.host_target(), records=records
-        )
-        return cache.entry(key, build, Model.save, reopened)
+    def save(model: Model, path: str) -> None:
+        from .importing import weight_files
+
+        require_same_source()
+        if weight_files(source):
+            raise ValueError("the key does not cover external weights")
+        model.save(path)
+
+    def reopened(path: str) -> Model:
+        def export(to: str) -> object:
+            if not to.endswith(".tar"):
+                return copy(to)
+            require_same_source()  # only a new build has object files
+            return built()._export(to)
+
+        found = load(path)
+        copy, found._export = found._export, export
+        return found
+
+    applying = partial(apply_records, records) if records else nullcontext
+    if not _is_ordinary_build(target) or not (digest := _digest(source)):
+        return built()
+    importers = [metadata.version(name) for name in ("onnx", "onnxscript")]
+    with applying():
+        key = digest, settings, str(target), in_force(), importers
+    return cache.entry(key, built, save, reopened)
 
 
-def _cache_key(model: Any, shapes: Shapes | None) -> object:
-    """None unless it is the path of a small model: saving takes six times the weights in memory."""
-    if not isinstance(model, (str, os.PathLike)) or not os.path.isfile(model):
-        return None
-    from .importing import weight_files
-
-    if os.path.getsize(model) > MAX_CACHED_BYTES or weight_files(os.fspath(model)):
-        return None
-    with open(model, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    importers = map(metadata.version, ("onnx", "onnxscript"))
-    return digest, shapes, target_key(machine.host_target()), in_force(), *importers
-
-
-def _compile(model: Any, shapes: Shapes | None, target: Any) -> Model:
-    target, models = (
-        machine.host_target() if target is None else targets.parse(target),
-        _host.models,
+def _is_ordinary_build(target: compat.Target) -> bool:
+    """Whether it is for this CPU, with nothing in force that the cache's key leaves out."""
+    is_customised = (
+        observers or _host.is_tuning() or not all(map(cache.covers, strategy.schedules()))
     )
+    return str(target) == str(machine.host_target()) and not is_customised
+
+
+def _digest(source: Any) -> str | None:
+    """Only of a small ONNX model or file, since saving takes six times the weights in memory."""
+    if type(source).__name__ == "ModelProto":  # by name, so that a file's model needs no onnx
+        if sum(len(tensor.raw_data) for tensor in source.graph.initializer) > MAX_CACHED_BYTES:
+            return None
+        content = source.SerializeToString()
+        return hashlib.sha256(content).hexdigest() if len(content) <= MAX_CACHED_BYTES else None
+    is_file = isinstance(source, (str, os.PathLike)) and os.path.isfile(source)
+    if not is_file or os.path.getsize(source) > MAX_CACHED_BYTES:
+        return None
+    with open(source, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _compile(model: Any, shapes: Shapes | None, target: compat.Target) -> Model:
+    models = _host.models
     if not isinstance(model, tvm.IRModule):
         from .importing import from_onnx
 
@@ -125,7 +160,7 @@ def _compile(model: Any, shapes: Shapes | None, target: Any) -> Model:
         "unaligned": notes.unaligned,
         "are_results_new": notes.are_results_new,
     }
-    exporter = _Exporter(library, json.dumps(facts), target)
+    exporter = _Exporter(library, facts, target)
     return Model(library, facts, exporter.export, exporter.before_running)
 
 
@@ -138,7 +173,7 @@ class _Exporter:
     """
 
     library: Any
-    facts: str
+    facts: dict[str, Any]
     target: compat.Target
     restore: Callable[[], Any] | None = None
 
@@ -150,7 +185,7 @@ class _Exporter:
     def export(self, path: str) -> None:
         gc.collect()
         library = self.library if self.restore is None else self.restore()
-        description.export(library, self.facts, self.target, path)
+        description.export(library, json.dumps(self.facts), self.target, path)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -177,10 +212,11 @@ class Model:
     def __init__(
         self,
         library: Any,
-        facts: Mapping[str, Any],
+        facts: dict[str, Any],
         export: Callable[[str], object],
         before_running: Callable[[], None] = lambda: None,
     ) -> None:
+        self.facts = facts  # saved with the library, as JSON
         self._library, self._lock = library, threading.Lock()
         self._export, self._before_running = export, before_running
         self._device = tvm.device(facts["device"], 0)

@@ -49,6 +49,7 @@ def kilobytes(field):
 def compile_library(model, x, library, is_avx2):
     import tvm_vision_ops as tvo
 
+    os.environ["TVO_CACHE_DIR"] = ""
     start = time.perf_counter()
     compiled = tvo.compile(model, target="llvm -mcpu=haswell" if is_avx2 else None)
     compiled(x)

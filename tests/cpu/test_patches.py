@@ -11,7 +11,8 @@ from tvm_vision_ops.ir import compat
 def use():
     tvo.enable()
     text = "g (float[n] x) => (float[n] y) { a = Constant<value_int=0>() y = CumSum(x, a) }"
-    tvo.compile(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]>' + text))
+    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]>' + text)
+    tvo.compile(tvo.from_onnx(model))
     if compat.HAS_RELAY:
         x = tvm.relay.var("x", shape=[64])
         module = tvm.IRModule.from_expr(tvo.relay.cumsum(x))

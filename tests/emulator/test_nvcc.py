@@ -6,9 +6,9 @@ These run beside the emulator because it is what gives TVM 0.19 a CUDA code gene
 import nvcc
 import pytest
 import tvm
-from interfaces import as_list, symbolic
 
 import tvm_vision_ops as tvo
+from benchmarks.building import as_list, symbolic
 from tvm_vision_ops.ir import compat
 
 _ = None  # a symbolic extent

@@ -125,3 +125,12 @@ def test_a_failure_is_one_line_and_leaves_the_output_alone(command, words, messa
         command("compile", "-o", "model.so", *words)
     assert message in exit.value.code and "\n" not in exit.value.code
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_second_compile_comes_from_the_cache(command, monkeypatch):
+    words = "compile", "model.onnx", "-o", "model.so", "--shape", "x=1x7x300"
+    first = command(*words)
+    monkeypatch.delattr("tvm_vision_ops.importing.from_onnx")
+    assert command(*words) == first
+    with pytest.raises((ImportError, SystemExit)):
+        command(*words, "--nms", "yolov8", "--max-total", "7")

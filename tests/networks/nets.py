@@ -63,7 +63,8 @@ class Net:
     def check(self, *outputs, dynamic=(), shapes=(), **options):
         """On its own inputs, and with `x` in each of `shapes`. Returns the compiled model."""
         model = self.model(*outputs, dynamic=dynamic)
-        compiled = tvo.compile(model, **options)
+        module = tvo.from_onnx(model, options.pop("shapes", None))  # which is never cached
+        compiled = tvo.compile(module, **options)
         others = ({"x": self.rng.standard_normal(shape, "float32")} for shape in shapes)
         for changes in ({}, *others):
             assert_like_onnxruntime(model, self.inputs | changes, compiled(**self.inputs | changes))

@@ -154,3 +154,26 @@ def test_a_model_file_is_compiled_once(tmp_path, monkeypatch):
     for name in ("again.so", "again.tar"):
         model.save(tmp_path / name)
         assert tvo.load(tmp_path / name)(x).tolist() == [1, 2]
+
+
+def test_a_cached_proto_that_changes_is_not_mistaken(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVO_CACHE_DIR", str(tmp_path / "cache"))
+    proto, x = parse("(float[2] x) => (float[2] y)", "y = Neg(x)"), np.float32([1, -2])
+    model = tvo.compile(proto)
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+    proto.graph.node[0].op_type = "Abs"
+    assert tvo.compile(proto)(x).tolist() == [1, 2]
+    assert model(x).tolist() == [-1, 2]
+    with pytest.raises(ValueError, match="has changed"):
+        model.save(tmp_path / "model.tar")
+
+
+def test_external_weights_are_never_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVO_CACHE_DIR", str(tmp_path / "cache"))
+    for value in (1, 2):
+        proto = parse("(float[2] x) => (float[2] y)", "y = Add(x, w)")
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([value] * 2), "w"))
+        (tmp_path / "weights").unlink(missing_ok=True)
+        external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+        onnx.save(proto, tmp_path / "model.onnx", **external)
+        assert tvo.compile(tmp_path / "model.onnx")(np.float32([0, 0])).tolist() == [value] * 2

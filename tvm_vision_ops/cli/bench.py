@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import model
 from ..core import cpus
 from ..core.inputs import Inputs
 from ..core.interop import Array
 from ..core.operands import describe
 from ..hosts.layers.report import table
 from . import models
-from . import options as parse
 
 SECONDS, MIN_RUNS = 1.0, 5
 IDLE_SECONDS = 0.3  # after which a runtime's threads have stopped spinning
@@ -29,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    target, module = parse.target(options.target), models.load(options.model, options)
-    compiled = model.compile(module, target=target, records=options.records)
+    compiled = models.compiled(options)
     inputs = _generated(compiled.inputs)
     seconds, profile = median_seconds(lambda: compiled(**inputs)), compiled.profile(**inputs)
     rows = [

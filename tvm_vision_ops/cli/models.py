@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import tvm
 
-from .. import hosts
+from .. import hosts, model
+from ..core import records
+from ..core.workload import Observer, Workload, target_key
 from ..heads import HEADS, append_nms
+from ..ir import compat
 from . import options as parse
 
 _RULES = {
@@ -42,6 +46,37 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     add_arguments(parser)
 
 
+def compiled(options: argparse.Namespace) -> model.Model:
+    """Its fact "kernels" has a line for each workload that went through this package."""
+    target = parse.target(options.target)
+
+    def build() -> model.Model:
+        module = load(options.model, options)
+        with _Listing().watching() as listing:
+            built = model.compile(module, target=target)
+        used = (workload for workload in listing.workloads if workload.target == target_key(target))
+        built.facts["kernels"] = list(dict.fromkeys(map(_described, used)))
+        return built
+
+    source = None if options.model.endswith(".json") else options.model
+    settings = {name: getattr(options, name) for name in ("shape", "nms", *_RULES)}
+    return model.cached(build, source, target, options.records, [settings])
+
+
+def _described(workload: Workload) -> str:
+    is_tuned = records.config_for(workload) != records.default_config(workload)
+    return f"{workload}{' (tuned)' * is_tuned}"
+
+
+class _Listing(Observer):
+    def __init__(self) -> None:
+        self.workloads: list[Workload] = []
+
+    def lowered(self, workload: Workload, args: Sequence[Any]) -> compat.Stmt:
+        self.workloads.append(workload)
+        return compat.sequence([])
+
+
 def load(path: str, options: argparse.Namespace) -> Any:
     """An ONNX file, or an IRModule from `tvm.ir.save_json`."""
     rules = {name: value for name in _RULES if (value := getattr(options, name)) is not None}
@@ -68,10 +103,8 @@ def files_of(path: str) -> list[Path]:
 def _saved(path: str, has_shapes: bool) -> Any:
     if has_shapes:
         raise ValueError("--shape is for ONNX files")
-    models, text = (
-        hosts.current().models,
-        Path(path).read_bytes(),
-    )  # the first registers the operators
+    models = hosts.current().models  # which registers the operators
+    text = Path(path).read_bytes()
     try:
         return models.bind(tvm.ir.load_json(text.decode()), None)
     except (ValueError, TypeError, LookupError, RuntimeError):

@@ -78,6 +78,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 def covers(schedule: object) -> bool:
     """Whether entries are named after its source. One from a user's own script is in no pack."""
+    schedule = schedule.func if isinstance(schedule, functools.partial) else schedule
     return schedule is None or str(schedule.__module__).partition(".")[0] in _packages()
 
 

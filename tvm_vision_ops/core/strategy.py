@@ -64,6 +64,11 @@ def find_schedule(operator: Operator, target: Target) -> Schedule | None:
     return next((_schedules[key] for key in keys if key in _schedules), None)
 
 
+def schedules() -> list[Schedule]:
+    load_packs()
+    return list(_schedules.values())
+
+
 def spec_of(tensor: Any) -> Spec:
     """The type of a TE tensor or a TIR buffer."""
     return Spec.of(tensor.shape, str(tensor.dtype))

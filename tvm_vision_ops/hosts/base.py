@@ -69,6 +69,9 @@ class Host(Protocol):
     def take_over(self, patches: Patches) -> None:
         """Makes the changes of `enable()`."""
 
+    def is_tuning(self) -> bool:
+        """Whether one of the host's own tuners, or its records, can affect a build."""
+
     def convert_onnx(self, model: Any) -> Any:
         """An IRModule for a simplified ONNX model."""
 

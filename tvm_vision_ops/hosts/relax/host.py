@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tvm.s_tir import meta_schedule
+
 from ...ir.compat import Target
 from .. import taps
 from ..measuring.measurer import Measurer, Tracker
@@ -11,6 +13,10 @@ from . import models as models
 from . import recording
 from .layers import steps as steps
 from .patches import take_over as take_over
+
+
+def is_tuning() -> bool:
+    return meta_schedule.Database.current() is not None
 
 
 def convert_onnx(model: Any) -> Any:

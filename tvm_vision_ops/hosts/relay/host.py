@@ -10,7 +10,12 @@ from ..measuring.measurer import Measurer, Tracker
 from . import models as models
 from . import recording
 from .layers import steps as steps
+from .layers import tuned
 from .patches import take_over as take_over
+
+
+def is_tuning() -> bool:
+    return tuned.is_tuner_active() or bool(tuned.tuned_operands())
 
 
 def convert_onnx(model: Any) -> Any:
