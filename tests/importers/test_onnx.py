@@ -19,7 +19,8 @@ def node_tests():
     """Importing a module of them registers its cases. They are read from the installed onnx."""
     for name in ("nonmaxsuppression", "cumsum"):
         importlib.import_module(f"{node.__name__}.{name}")
-    return {case.name: case for case in node._NodeTestCases}
+    wanted = "test_nonmaxsuppression", "test_cumsum"  # the corpus registers all the others
+    return {case.name: case for case in node._NodeTestCases if case.name.startswith(wanted)}
 
 
 @pytest.mark.parametrize("name", node_tests())
