@@ -1,5 +1,6 @@
 """What an array call costs apart from its work: python -m benchmarks.overheads."""
 
+import os
 import time
 from functools import partial
 
@@ -28,6 +29,7 @@ def calls(n):
 
 
 def main():
+    os.environ["TVO_CACHE_DIR"] = ""
     print("| operator | first call, s | later calls on 4 boxes, µs |\n| --- | --- | --- |")
     for name, arguments in calls(4).items():
         call, start = partial(getattr(tvo, name), *arguments), time.perf_counter()
