@@ -2,6 +2,7 @@
 
 import devices
 import numpy as np
+import onnx
 import pytest
 from corpus.case import from_onnxruntime
 from corpus.seeded import model_of, normal
@@ -50,6 +51,17 @@ def test_scales_that_are_an_input(rng):
 def test_a_tiny_constant_is_not_taken_for_zero():
     body = "tiny = Constant<value_float=1e-9>() sum = Add(x, tiny) y = Div(x, sum)"
     assert_close(run(parse("(float[2] x) => (float[2] y)", body), f32([0, 1])), [f32([0, 1])])
+
+
+@pytest.mark.parametrize("shape", ["[2]", ""])
+@pytest.mark.parametrize("constant", [np.int32(-(2**31)), np.uint32(2**32 - 1)], ids=repr)
+def test_a_constant_at_the_end_of_its_range(constant, shape):
+    own = f"{constant.dtype}{shape}"
+    body = "same = Equal(x, c) most = LessOrEqual(x, c) sum = Add(x, c)"
+    model = parse(f"({own} x) => (bool{shape} same, bool{shape} most, {own} sum)", body)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(constant), "c"))
+    x = np.array([constant, 5] if shape else constant, constant.dtype)
+    assert_close(run(model, x), [x == constant, x <= constant, np.add(x, constant)])
 
 
 def test_a_node_that_would_be_wrong_is_refused():

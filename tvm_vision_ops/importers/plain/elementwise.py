@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ...ir import compat
 from .tensors import Call, Rule, Tensor
 
@@ -14,6 +16,20 @@ def _is_infinite(call: Call) -> list[Tensor]:
     x, given = call[0], call.attributes
     above = x.equals(math.inf if given.get("detect_positive", 1) else math.nan)
     return [above | x.equals(-math.inf if given.get("detect_negative", 1) else math.nan)]
+
+
+def _keep_in_memory(call: Call) -> list[Tensor] | None:
+    """Relax writes a scalar into the kernel, where the compiler takes it that nothing wraps."""
+
+    def may_wrap(x: Tensor) -> bool:
+        if x.shape != () or x.array is None or x.dtype.kind not in "iu" or x.dtype.itemsize < 4:
+            return False
+        return x.dtype.kind == "u" or bool(x.array == np.iinfo(x.dtype).min)
+
+    if not any(map(may_wrap, call.inputs)) or not call.is_ranked:
+        return None
+    result = call.again(*(x if x.rank else x.reshape([1]) for x in call.inputs))
+    return [result if any(x.rank for x in call.inputs) else result.apply("Squeeze")]
 
 
 def _shift(call: Call) -> list[Tensor] | None:
@@ -70,7 +86,9 @@ def _expm1(call: Call) -> list[Tensor]:
     return [corrected.where(x.apply("Abs") > 1, power - 1).astype(call[0].dtype)]
 
 
+_COMPARISONS = "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(("Add", "Mul", "Sub", *_COMPARISONS), _keep_in_memory),
     "BitShift": _shift,
     "Cast": lambda call: call.set(saturate=None, round_mode=None),  # they are for 8-bit floats
     "Clip": _clip,
