@@ -64,6 +64,15 @@ def test_a_constant_at_the_end_of_its_range(constant, shape):
     assert_close(run(model, x), [x == constant, x <= constant, np.add(x, constant)])
 
 
+@pytest.mark.parametrize(
+    "call", ["Softplus(x)", "Round(x)", "ThresholdedRelu(x)", "Mul(x, zero)", "Div(x, zero)"]
+)
+def test_large_and_infinite_values(call):
+    model = parse("(float[8] x) => (float[8] y)", f"zero = Constant<value_float=0.0>() y = {call}")
+    x = f32([-np.inf, -100, 0, 2.5, 30, 100, np.inf, np.nan])
+    np.testing.assert_allclose(run(model, x), from_onnxruntime(model, [x]), 1e-6, 1e-30)
+
+
 def test_a_node_that_would_be_wrong_is_refused():
     body = "y, m, v = BatchNormalization<training_mode=1>(x, c, c, c, c)"
     model = parse("(float[2,3] x, float[3] c) => (float[2,3] y, float[3] m, float[3] v)", body)

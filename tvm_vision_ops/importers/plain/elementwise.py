@@ -19,14 +19,16 @@ def _is_infinite(call: Call) -> list[Tensor]:
 
 
 def _keep_in_memory(call: Call) -> list[Tensor] | None:
-    """Relax writes a scalar into the kernel, where the compiler takes it that nothing wraps."""
+    """Relax writes a scalar into the kernel, and folds it as if nothing wrapped or were NaN."""
 
-    def may_wrap(x: Tensor) -> bool:
-        if x.shape != () or x.array is None or x.dtype.kind not in "iu" or x.dtype.itemsize < 4:
+    def is_misfolded(x: Tensor) -> bool:
+        if x.shape != () or x.array is None:
             return False
-        return x.dtype.kind == "u" or bool(x.array == np.iinfo(x.dtype).min)
+        if x.dtype.kind not in "iu":
+            return call.kind in ("Mul", "Div") and not x.array
+        return x.dtype.itemsize >= 4 and (x.dtype.kind == "u" or x.array == np.iinfo(x.dtype).min)
 
-    if not any(map(may_wrap, call.inputs)) or not call.is_ranked:
+    if not any(map(is_misfolded, call.inputs)) or not call.is_ranked:
         return None
     result = call.again(*(x if x.rank else x.reshape([1]) for x in call.inputs))
     return [result if any(x.rank for x in call.inputs) else result.apply("Squeeze")]
@@ -70,6 +72,25 @@ def _power(call: Call) -> list[Tensor] | None:
     return [base.astype(common).apply("Pow", exponent.astype(common)).astype(base.dtype)]
 
 
+def _softplus(call: Call) -> list[Tensor] | None:
+    """Relay's exponential overflows. Past the limit, the result rounds to x itself."""
+    x, limit = call[0], 10 if call[0].dtype == "float16" else 40
+    return [call.again(x.minimum(limit)).maximum(x)] if compat.HAS_RELAY else None
+
+
+def _round(call: Call) -> list[Tensor] | None:
+    """Relay makes an infinity NaN."""
+    x = call[0]
+    if not compat.HAS_RELAY or not call.is_typed:
+        return None
+    return [call.again(x).where(x.apply("Abs").equals(math.inf), x)]
+
+
+def _thresholded(call: Call) -> list[Tensor]:
+    """The hosts multiply by a mask, which makes NaN of -∞."""
+    return [call.again(call[0].maximum(min(call.attributes.get("alpha", 1.0), 0)))]
+
+
 def _log1p(call: Call) -> list[Tensor]:
     """Kahan's correction for the rounding in 1 + x."""
     x = call[0].astype("float64")
@@ -88,7 +109,7 @@ def _expm1(call: Call) -> list[Tensor]:
 
 _COMPARISONS = "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("Add", "Mul", "Sub", *_COMPARISONS), _keep_in_memory),
+    **dict.fromkeys(("Add", "Div", "Mul", "Sub", *_COMPARISONS), _keep_in_memory),
     "BitShift": _shift,
     "Cast": lambda call: call.set(saturate=None, round_mode=None),  # they are for 8-bit floats
     "Clip": _clip,
@@ -97,4 +118,7 @@ RULES: dict[str, Rule] = {
     "Log1p": _log1p,
     "Mod": _modulo,
     "Pow": _power,
+    "Round": _round,
+    "Softplus": _softplus,
+    "ThresholdedRelu": _thresholded,
 }
