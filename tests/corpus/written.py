@@ -142,6 +142,31 @@ PICTURE = """shape = Constant<value_ints=[1, 1, -1, 1]>() column = Reshape(line,
     scale = Constant<value=float{0.02}>() middle = Constant<value=uint8{128}>()
     bytes = QuantizeLinear(picture, scale, middle) k = Constant<value=float[1,1,2,2]{1, 2, 3, 4}>()
     b = Constant<value=uint8[1,1,2,2]{1, 2, 3, 4}>() """
+# onnxruntime's own quantised nodes. Each tensor comes with a scale `s` and a zero point `p`.
+BYTES = """s = Constant<value=float{0.0213}>() p = Constant<value=uint8{120}>()
+    t = Constant<value=float{0.0171}>() image = Unsqueeze(x, first) a = QuantizeLinear(image, s, p)
+    b = QuantizeLinear(v, s, p) rows = Flatten<axis=2>(x) c = QuantizeLinear(rows, s, p)
+    bias = Constant<value=int32{77}>() fine = Constant<value=float{0.00390625}>()
+    none = Constant<value=uint8{0}>() """
+WINDOW = "kernel_shape=[2, 3], strides=[1, 2]"
+QUANTISED = {
+    "sum": "QLinearAdd(a, s, p, b, s, p, t, p)",
+    "product": "QLinearMul(a, s, p, b, s, p, t, p)",
+    "concatenation": "QLinearConcat<axis=1>(t, p, a, s, p, a, t, p)",
+    "sigmoid": "QLinearSigmoid(a, s, p, t, p)",
+    "leaky relu": "QLinearLeakyRelu<alpha=0.2>(a, s, p, t, p)",
+    "softmax": "QLinearSoftmax<axis=2, opset=19>(a, s, p, fine, none)",
+    "global pool": "QLinearGlobalAveragePool<channels_last=0>(a, s, p, t, p)",
+    "pool": f"QLinearAveragePool<{WINDOW}, pads=[1, 1, 0, 1], count_include_pad=1>(a, s, p, t, p)",
+    "pool up": f'QLinearAveragePool<{WINDOW}, ceil_mode=1, auto_pad="NOTSET">(a, s, p, t, p)',
+    **{
+        f"pool {pad}": f'QLinearAveragePool<{WINDOW}, auto_pad="{pad}", channels_last=0>'
+        "(a, s, p, t, p)"
+        for pad in ("SAME_UPPER", "SAME_LOWER", "VALID")
+    },
+    "gemm": "QGemm<transB=1, alpha=0.25>(c, s, p, c, s, p, bias, t, p)",
+    "gemm of columns": "QGemm<transA=1, alpha=0.25>(c, s, p, c, s, p, bias, t, p)",
+}
 RECURRENT = "W = Constant<value=float[1,{0},4]{{{1}}}>() "
 RECURRENT += "R = Constant<value=float[1,{0},1]{{{2}}}>() "
 
@@ -208,6 +233,10 @@ def cases():
     inputs = [*(rng.normal(size=s).astype("float32") for s in ((2, 3, 4), 4, 3)), np.array(4)]
     families = {"loop": CONTROL, "sequence": SEQUENCES, "old": OLD, "other": OTHERS}
     families["attribute"] = ATTRIBUTES
+    families["quantised"] = {
+        name: f"{BYTES} q = com.microsoft.{node} y = DequantizeLinear(q, t, p)"
+        for name, node in QUANTISED.items()
+    }
     for family, bodies in families.items():
         for name, body in bodies.items():
             opset, body = body if isinstance(body, tuple) else (19, body)
