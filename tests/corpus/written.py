@@ -203,6 +203,10 @@ ATTRIBUTES = {
     "unpool with pads": """w = Unsqueeze(x, first)
         p, i = MaxPool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(w)
         y = MaxUnpool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(p, i)""",
+    "flatten, dynamic": """column = Unsqueeze(line, second) square = Mul(column, line)
+        cube = Unsqueeze(square, first) y = Flatten<axis=2>(cube) z = Flatten<axis=-1>(cube)""",
+    "cast like, untyped": """g = com.microsoft.Gelu(x) a = CastLike(count, g) b = CastLike(half, g)
+        y = Sum(g, a, b)""",
     "swish": (24, "y = Swish<alpha=1.7>(x)"),
     "gated": _weights(3) + "y = GRU<hidden_size=1, linear_before_reset=1>(x, W, R)",
     "gated, named": _weights(3)

@@ -23,7 +23,7 @@ FILE = resources.files(__package__) / "tested.json"
 _FREE_TEXT = {"equation"}
 # These hand their tensors on, or only measure them, so their dtypes do not matter.
 _OF_ANY_DTYPE = re.compile(
-    r"Identity|Shape|Size|Loop|Sequence\w+|SplitToSequence|ConcatFromSequence"
+    r"Identity|Flatten|Shape|Size|Loop|Sequence\w+|SplitToSequence|ConcatFromSequence"
 )
 
 
