@@ -145,8 +145,10 @@ def test_an_interrupted_batch_is_not_half_added(rng, monkeypatch):
     recorder, x = make_recorder(1, layers="x*"), rng.standard_normal((1, 4, 4, 4), dtype=f32)
     whole = recorder.record([x], progress=False)
     monkeypatch.setattr(np, "multiply", interrupting)
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     with pytest.raises(KeyboardInterrupt):
         recorder.update(x)
+    signal.signal(signal.SIGINT, former)
     assert recorder.result() == whole + whole
 
 

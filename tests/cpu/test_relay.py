@@ -1,5 +1,3 @@
-from contextlib import ExitStack
-
 import inputs
 import numpy as np
 import pytest
@@ -19,7 +17,7 @@ from reference import assert_same
 from tvm import relay
 
 import tvm_vision_ops as tvo
-from tvm_vision_ops.hosts import routing
+from tvm_vision_ops.core.patching import Patches
 from tvm_vision_ops.hosts.relay.lowering import generic
 
 f32 = np.float32
@@ -133,7 +131,7 @@ def test_a_users_strategy_wins_by_its_priority(name, priority):
         )
         return strategy
 
-    with ExitStack() as undo:
-        routing.override(undo, name, "FTVMStrategy", lambda _: generic(choose, "a user's"))
+    with Patches() as patches:
+        patches.wrap_op(name, "FTVMStrategy", lambda _: generic(choose, "a user's"))
         run = build_enabled(calls[name], [((1, 1, 4, 4), "float32")], "llvm")
     assert (run(np.ones((1, 1, 4, 4), f32))[0] == -7).all() == (priority == 100)

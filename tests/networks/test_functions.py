@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tvm_vision_ops import te
 from tvm_vision_ops.core import formulas, knobs, machine
+from tvm_vision_ops.core.lowering import standalone
 from tvm_vision_ops.core.operands import Spec
 from tvm_vision_ops.ir import compat
 from tvm_vision_ops.ops.layers import Elementwise
@@ -20,9 +20,7 @@ def test_accuracy_over_the_whole_range(rng, name):
         machine.host_target(),
     )
     with knobs.applied({}):
-        kernel = compat.build(
-            *te.standalone(layer, [Spec(x.shape, "float32")], target), "f", target
-        )
+        kernel = compat.build(*standalone(layer, [Spec(x.shape, "float32")], target), "f", target)
     kernel(x, result := np.empty_like(x))
     with np.errstate(all="ignore"):
         expected = formulas.FUNCTIONS[name](x.astype("float64")).astype("float32")

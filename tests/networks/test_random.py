@@ -5,7 +5,7 @@ import pytest
 from guards import guarded
 from nets import random_net, stock_steps, targets
 
-from tvm_vision_ops import te
+from tvm_vision_ops.core.lowering import standalone
 from tvm_vision_ops.ir import compat
 
 
@@ -27,7 +27,7 @@ def test_dynamic_sizes(rng, seed):
 @pytest.mark.parametrize("target", targets())
 @pytest.mark.parametrize("dynamic", [(), (0, 2, 3)])
 def test_no_kernel_strays_from_its_tensors(rng, monkeypatch, target, dynamic):
-    kernels, standalone = [], te.standalone
+    kernels = []
 
     def noting(layer, specs, target):
         """The kernel reports its arguments, and a copy of it is kept."""
@@ -49,7 +49,7 @@ def test_no_kernel_strays_from_its_tensors(rng, monkeypatch, target, dynamic):
 
     replayed = set()
     compat.register_function("replay", replay)
-    monkeypatch.setattr(te, "standalone", noting)
+    monkeypatch.setattr("tvm_vision_ops.hosts.layers.kernels.standalone", noting)
     net, outputs = random_net(rng, depth=6)
     net.check(*outputs, dynamic=dynamic, target=target)
     assert len(replayed) == len(kernels) > 5
