@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .tensors import Call, Rule, Tensor
 
+_SINCE_ALLOWZERO = 14
 _SPARE = "0123456789"  # letters for the axes of an ellipsis
 
 
@@ -46,19 +47,26 @@ def _einsum(call: Call) -> list[Tensor] | None:
     def size(letters: str) -> Tensor:
         return math.prod(map(extents.__getitem__, letters), start=call.constant(1, "int64"))
 
+    def reshaped(x: Tensor, shape: list[Tensor]) -> Tensor:
+        """An extent of 0 means that, and not the input's extent."""
+        result = x.reshape(shape)
+        if call.opset >= _SINCE_ALLOWZERO:
+            Call(call.made[-1], call.opset).set(allowzero=1)
+        return result
+
+    def grouped(term: _Term, *groups: str) -> Tensor:
+        return reshaped(term.arranged("".join(groups)), list(map(size, groups)))
+
     def contracted(a: _Term, place: int) -> _Term:
         b, later = terms[place], wanted + "".join(term.letters for term in terms[place + 1 :])
         batch = "".join(n for n in a.letters if n in b.letters and n in later)
         depth = "".join(n for n in a.letters if n in b.letters and n not in later)
         rows = "".join(n for n in a.letters if n not in b.letters and n in later)
         columns = "".join(n for n in b.letters if n not in a.letters and n in later)
-        left = a.arranged(batch + rows + depth).reshape(list(map(size, (batch, rows, depth))))
-        right = b.arranged(batch + depth + columns).reshape(
-            list(map(size, (batch, depth, columns)))
-        )
+        left, right = grouped(a, batch, rows, depth), grouped(b, batch, depth, columns)
         product, letters = left.apply("MatMul", right), batch + rows + columns
         shape = list(map(extents.__getitem__, letters))
-        return _Term(product.reshape(shape) if shape else product.reshape([1]).take(0), letters)
+        return _Term(reshaped(product, shape) if shape else product.reshape([1]).take(0), letters)
 
     return [functools.reduce(contracted, range(1, len(terms)), terms[0]).arranged(wanted)]
 
