@@ -84,5 +84,6 @@ def test_sampling(name, rng):
     types = [(f"x{n}", (tuple(x.shape), "float32")) for n, x in enumerate(tensors)]
     with tvo.enable():
         module = bind(*relay.frontend.from_pytorch(trace(model, tensors), types))
-    results = compile_module(module)(*(x.numpy() for x in tensors))
+    used = tensors[: len(module["main"].params)]  # the importer drops an unused input
+    results = compile_module(module)(*(x.numpy() for x in used))
     assert_close(results, [model(*tensors).numpy()], 1e-5)
