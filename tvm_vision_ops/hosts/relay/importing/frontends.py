@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from tvm import relay
@@ -20,6 +22,7 @@ from .dynamic import channels_last, kept, sliced
 def extend(patches: Patches) -> None:
     for convert in (_cumsum, _deform_conv2d, _nms, _roi_align):
         patches.attribute(pytorch.PyTorchOpConverter, convert.__name__.removeprefix("_"), convert)
+    patches.wrap(pytorch.PyTorchOpConverter, "index", _with_negative_indices)
     patches.item(tensorflow_ops._convert_map, "ResizeArea", _resize_area)
     for version in range(2, 6):
         name = f"NonMaxSuppressionV{version}"
@@ -36,6 +39,23 @@ def _cumsum(converter: Any, inputs: Any, input_types: Any) -> Expr:
     x, axis, dtype = inputs
     usual = input_types[0] if "float" in input_types[0] else "int64"
     return relay.cumsum(x, axis, usual if dtype is None else pytorch._convert_dtype_value(dtype))
+
+
+def _with_negative_indices(convert: Callable[..., Expr]) -> Callable[..., Expr]:
+    """Relay's own reads before the tensor, where torch counts from the end."""
+
+    def index(converter: Any, inputs: Any, input_types: Any) -> Expr:
+        x, indices = inputs
+
+        def from_start(axis: int, given: Expr | None) -> Expr | None:
+            if given is None or (dtype := converter.infer_type(given).dtype) in ("bool", "uint8"):
+                return given
+            extent = relay.take(relay.shape_of(x, dtype), relay.const(axis))
+            return given + extent * relay.cast(given < relay.const(0, dtype), dtype)
+
+        return convert(converter, [x, list(starmap(from_start, enumerate(indices)))], input_types)
+
+    return index
 
 
 def _deform_conv2d(converter: Any, inputs: Any, input_types: Any) -> Expr:
