@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from .tensors import Call, Rule, Tensor
 
-_SINCE_ALLOWZERO = 14
 _SPARE = "0123456789"  # letters for the axes of an ellipsis
 
 
@@ -47,15 +46,8 @@ def _einsum(call: Call) -> list[Tensor] | None:
     def size(letters: str) -> Tensor:
         return math.prod(map(extents.__getitem__, letters), start=call.constant(1, "int64"))
 
-    def reshaped(x: Tensor, shape: list[Tensor]) -> Tensor:
-        """An extent of 0 means that, and not the input's extent."""
-        result = x.reshape(shape)
-        if call.opset >= _SINCE_ALLOWZERO:
-            Call(call.made[-1], call.opset).set(allowzero=1)
-        return result
-
     def grouped(term: _Term, *groups: str) -> Tensor:
-        return reshaped(term.arranged("".join(groups)), list(map(size, groups)))
+        return term.arranged("".join(groups)).reshape(list(map(size, groups)), allowzero=True)
 
     def contracted(a: _Term, place: int) -> _Term:
         b, later = terms[place], wanted + "".join(term.letters for term in terms[place + 1 :])
@@ -66,7 +58,8 @@ def _einsum(call: Call) -> list[Tensor] | None:
         left, right = grouped(a, batch, rows, depth), grouped(b, batch, depth, columns)
         product, letters = left.apply("MatMul", right), batch + rows + columns
         shape = list(map(extents.__getitem__, letters))
-        return _Term(reshaped(product, shape) if shape else product.reshape([1]).take(0), letters)
+        result = product.reshape(shape, allowzero=True) if shape else product.reshape([1]).take(0)
+        return _Term(result, letters)
 
     return [functools.reduce(contracted, range(1, len(terms)), terms[0]).arranged(wanted)]
 

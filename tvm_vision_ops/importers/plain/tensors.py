@@ -12,6 +12,7 @@ type Operand = Tensor | float | Sequence[float] | np.ndarray[Any, Any]
 type Rule = Callable[[Call], Sequence[Tensor] | None]
 
 _SINCE_AXES_ARE_INPUTS = {"Sum": 13, "Max": 18, "Min": 18, "Prod": 18}
+_SINCE_ALLOWZERO = 14
 _FINAL = "tvo.final"
 
 
@@ -198,13 +199,14 @@ class Tensor:
         known = self.shape and self.shape[axis]
         return self.call.constant(known, "int64") if known else self.extents().take(axis)
 
-    def reshape(self, shape: Sequence[Tensor | int]) -> Tensor:
-        """A 0 keeps that extent, and a -1 takes what is left."""
+    def reshape(self, shape: Sequence[Tensor | int], *, allowzero: bool = False) -> Tensor:
+        """A -1 takes what is left. A 0 keeps that extent, but for `allowzero` from opset 14 on."""
         vectors = [
             n.reshape([1]) if isinstance(n, Tensor) else self.call.constant([n], "int64")
             for n in shape
         ]
-        return self.apply("Reshape", self.call.make("Concat", vectors, "int64", axis=0))
+        options = {"allowzero": 1} if allowzero and self.call.opset >= _SINCE_ALLOWZERO else {}
+        return self.apply("Reshape", self.call.make("Concat", vectors, "int64", axis=0), **options)
 
     def sum(self, axis: int, *, keepdims: bool = False) -> Tensor:
         return self.reduce("Sum", axis, keepdims=keepdims)
