@@ -4,6 +4,8 @@ PYTHON ?= python$(file < .python-version)
 TVM ?= relax
 
 export TOPHUB_LOCATION := NONE
+# The package is installed in place, so without this each process would compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
 # Through the environment, so that the shell never reads a file name as code.
 override IMAGE := $(value IMAGE)
 export IMAGE

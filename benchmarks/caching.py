@@ -25,6 +25,7 @@ print(time.perf_counter() - start)
 def seconds(subject, folder):
     """Until the first result, in a new process."""
     environment = os.environ | {"TVO_CACHE_DIR": folder, "TOPHUB_LOCATION": "NONE"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles a package's source
     return float(subprocess.check_output([sys.executable, "-c", TIMED, subject], env=environment))
 
 

@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import metadata
@@ -67,41 +67,52 @@ def cached(
 
     `repr(settings)` must cover whatever else `build` depends on.
     """
+    entry = _Entry(build, records, source, _is_ordinary_build(target) and _digest(source))
+    if not entry.digest:
+        return entry.built()
+    importers = [metadata.version(name) for name in ("onnx", "onnxscript")]
+    with entry.applying():
+        key = entry.digest, settings, str(target), in_force(), importers
+    return cache.entry(key, entry.built, entry.save, entry.load)
 
-    def built() -> Model:
-        with applying():
-            return build()
 
-    def require_same_source() -> None:
-        if _digest(source) != digest:
-            raise ValueError("the ONNX model has changed since it was compiled: compile it again")
+@dataclass
+class _Entry:
+    """How a model gets into the kernel cache, and out of it."""
 
-    def save(model: Model, path: str) -> None:
+    build: Callable[[], Model]
+    records: Any
+    source: Any
+    digest: object
+
+    def applying(self) -> AbstractContextManager[None]:
+        return apply_records(self.records) if self.records else nullcontext()
+
+    def built(self) -> Model:
+        with self.applying():
+            return self.build()
+
+    def save(self, model: Model, path: str) -> None:
         from .importing import weight_files
 
-        require_same_source()
-        if weight_files(source):
+        self._require_same_source()
+        if weight_files(self.source):
             raise ValueError("the key does not cover external weights")
         model.save(path)
 
-    def reopened(path: str) -> Model:
-        def export(to: str) -> object:
-            if not to.endswith(".tar"):
-                return copy(to)
-            require_same_source()  # only a new build has object files
-            return built()._export(to)
+    def load(self, path: str) -> Model:
+        library, facts, copy = _opened(path)
+        return Model(library, facts, partial(self._export, copy))
 
-        found = load(path)
-        copy, found._export = found._export, export
-        return found
+    def _export(self, copy: Callable[[str], object], path: str) -> object:
+        if not path.endswith(".tar"):
+            return copy(path)
+        self._require_same_source()  # only a new build has object files
+        return self.built().save(path)
 
-    applying = partial(apply_records, records) if records else nullcontext
-    if not _is_ordinary_build(target) or not (digest := _digest(source)):
-        return built()
-    importers = [metadata.version(name) for name in ("onnx", "onnxscript")]
-    with applying():
-        key = digest, settings, str(target), in_force(), importers
-    return cache.entry(key, built, save, reopened)
+    def _require_same_source(self) -> None:
+        if _digest(self.source) != self.digest:
+            raise ValueError("the ONNX model has changed since it was compiled: compile it again")
 
 
 def _is_ordinary_build(target: compat.Target) -> bool:
@@ -190,6 +201,11 @@ class _Exporter:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """A library from `Model.save` or `tvm-vision-ops compile`. It is code: load only your own."""
+    return Model(*_opened(path))
+
+
+def _opened(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any], Callable[[str], object]]:
+    """A saved library, its facts, and a function that copies it."""
     # From a copy, since the loader would give an earlier library of the same name.
     folder = tempfile.TemporaryDirectory()
     copy = shutil.copyfile(
@@ -203,7 +219,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         raise ValueError(
             f"{path} is not a model that this package saved with this TVM: {cause}"
         ) from None
-    return Model(library, facts, lambda to: shutil.copyfile(Path(folder.name, copy.name), to))
+    return library, facts, lambda to: shutil.copyfile(Path(folder.name, copy.name), to)
 
 
 class Model:
