@@ -11,7 +11,7 @@ from tvm_vision_ops import hosts
 from tvm_vision_ops.core import machine
 from tvm_vision_ops.ir import compat
 
-from . import building, postprocess
+from . import building, irregular, postprocess
 from .peers import OnnxStyle
 
 os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
@@ -19,7 +19,7 @@ os.environ["TOPHUB_LOCATION"] = "NONE"  # or Relay tries to download tuning logs
 if cpu := os.environ.get("BENCHMARK_CPU"):  # for the array functions too
     machine.host_target = functools.cache(lambda: tvm.target.Target({"kind": "llvm", "mcpu": cpu}))
 host_target = machine.host_target
-TRIMMED = ("nms", "batched_nms", "all_class_nms")
+TRIMMED = ("nms", "batched_nms", "nms_rotated", "all_class_nms")
 
 
 def _types(arrays):
@@ -154,6 +154,8 @@ def _trim(results):
 
 def _split(operator, args):
     """A case's arguments, as this package's positional ones and keywords."""
+    if known := irregular.keywords_of(operator, args):
+        return known
     if operator == "resize_area":
         return args[:2], {"layout": args[2]}
     if operator == "yolo_nms":
@@ -194,12 +196,15 @@ class _Compiled:
         make = getattr(self.interface, operator)
 
         def prepare(*args):
-            arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
             args, keywords = _split(operator, args)
-            function = functools.partial(make, **keywords)
-            run, read = self.compile(
-                lambda *inputs: function(*inputs, *args[len(arrays) :]), arrays, self.target
-            )
+            arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+            named = {name: arg for name, arg in keywords.items() if isinstance(arg, np.ndarray)}
+
+            def call(*inputs):
+                given = keywords | dict(zip(named, inputs[len(arrays) :], strict=True))
+                return make(*inputs[: len(arrays)], *args[len(arrays) :], **given)
+
+            run, read = self.compile(call, [*arrays, *named.values()], self.target)
             return run, (lambda result: _trim(read(result))) if operator in TRIMMED else read
 
         return prepare

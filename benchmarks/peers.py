@@ -10,7 +10,7 @@ import os
 
 import numpy as np
 
-from . import in_torch, postprocess
+from . import in_torch, irregular, postprocess
 
 
 def threads():
@@ -59,7 +59,7 @@ class OnnxStyle:
         return run, merge
 
 
-class OnnxRuntime(OnnxStyle):
+class OnnxRuntime(OnnxStyle, irregular.OnnxNodes):
     def all_class_nms(self, boxes, scores, limit, iou, threshold):
         import onnx
 
@@ -74,6 +74,9 @@ class OnnxRuntime(OnnxStyle):
         model = postprocess.model(head.shape, layout, threshold)
         return self._prepare(model, head=head), postprocess.padded
 
+    def run_model(self, model, feeds):
+        return self._prepare(model, **feeds), lambda results: results
+
     def _prepare(self, model, **feed):
         import onnxruntime
 
@@ -83,7 +86,7 @@ class OnnxRuntime(OnnxStyle):
         return lambda: session.run(None, feed)
 
 
-class OpenVino(OnnxStyle):
+class OpenVino(OnnxStyle, irregular.InOpenVino):
     def all_class_nms(self, boxes, scores, limit, iou, threshold):
         import openvino
         from openvino import opset9
@@ -103,6 +106,13 @@ class OpenVino(OnnxStyle):
         run, read = self._prepare(openvino.Core().read_model(model), head)
         return run, lambda _: postprocess.padded(read())
 
+    def run_model(self, model, feeds):
+        import openvino
+
+        read_model = openvino.Core().read_model(model.SerializeToString())
+        run, read = self._prepare(read_model, *(feeds[x.any_name] for x in read_model.inputs))
+        return run, lambda _: read()
+
     def _prepare(self, model, *arrays):
         import openvino
 
@@ -116,7 +126,7 @@ class OpenVino(OnnxStyle):
         return lambda: infer({}, True, False), lambda: [t.data for t in request.output_tensors]
 
 
-class Torch:
+class Torch(irregular.InTorch):
     def __init__(self):
         import torch
 
@@ -175,7 +185,7 @@ class _Resizer:
         return lambda: [call() for call in calls], lambda result: np.stack(result).reshape(shape)
 
 
-class OpenCv(_Resizer):
+class OpenCv(_Resizer, irregular.InOpenCv):
     def prepare(self, image, size):
         import cv2
 
@@ -268,7 +278,7 @@ class SciPy:
         return lambda: a @ b, lambda result: result
 
 
-class NumPy:
+class NumPy(irregular.InNumPy):
     def hessian(self, x):
         """BLAS's SYRK. Scaling the result is not timed."""
         return lambda: x.T @ x, lambda product: product * (2 / len(x))

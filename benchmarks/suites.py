@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from . import unseen
+from . import irregular, unseen
 from .cases import (
     Case,
     batch_case,
@@ -237,6 +237,95 @@ SUITES = {
 }
 
 # On a GPU every case must reach the goal. The answers to give are this package's on the CPU.
+SUITES |= {
+    name: Suite(cases, reference, mean_goal=goal, least_goal=1.2)
+    for name, reference, goal, cases in [
+        (
+            "roi-align",
+            "torch",
+            8,
+            [
+                irregular.roi_case(*case)
+                for case in (
+                    (100, 7, (50, 68), 0),
+                    (100, 14, (50, 68), 2),
+                    (300, 7, (100, 136), 2),
+                    (1000, 7, (50, 68), 2),
+                    (1000, 14, (50, 68), 0),
+                    (1000, 7, (200, 272), 2),
+                )
+            ],
+        ),
+        (
+            "topk",
+            "torch",
+            4,
+            [
+                irregular.topk_case(*case)
+                for case in (
+                    ((1, 10**6), 100),
+                    ((1, 10**6), 900),
+                    ((256, 1000), 5),
+                    ((8192, 1000), 5),
+                )
+            ],
+        ),
+        (
+            "rotated-nms",
+            "openvino",
+            30,
+            [irregular.rotated_nms_case(n) for n in (1000, 8000, 50_000)],
+        ),
+        (
+            "deform-conv",
+            "torch",
+            2.5,
+            [irregular.deform_case(*c) for c in ((64, 112), (128, 56), (256, 28))],
+        ),
+        (
+            "grid-sample",
+            "torch",
+            2.5,
+            [
+                *(
+                    irregular.flow_case(*shape)
+                    for shape in ((3, 720, 1280), (32, 192, 256), (128, 48, 64))
+                ),
+                *(irregular.attention_case(*case) for case in ((300, 80), (300, 20), (8400, 80))),
+            ],
+        ),
+        (
+            "frames",
+            "openvino",
+            3,
+            [
+                irregular.frame_case(*case)
+                for case in (
+                    ("resize", (640, 640)),
+                    ("resize", (224, 224)),
+                    ("letterbox", (640, 640)),
+                    ("letterbox", (416, 416)),
+                )
+            ],
+        ),
+        (
+            "argsort",
+            "torch",
+            2,
+            [irregular.argsort_case(*s) for s in ((1000,), (30_000,), (10**6,), (2000, 100))],
+        ),
+        (
+            "iou",
+            "torch",
+            2,
+            [
+                irregular.iou_case(operator, *shape)
+                for operator in ("box_iou", "box_iou_rotated")
+                for shape in ((20, 50), (100, 8000), (1000, 1000))
+            ],
+        ),
+    ]
+}
 GPU_SUITES = {
     "nms": Suite(
         [

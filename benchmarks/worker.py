@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .irregular import TOLERANCES
 from .suites import SUITES
 
 SECONDS_PER_CASE = 0.3
@@ -53,6 +54,8 @@ def is_right(case, arguments, answer, path, *, is_ours):
     with np.load(path) as expected:
         if case.operator == "sparse_dot" or "hessian" in case.operator:
             return np.abs(arrays[0] - expected["arr_0"]).max() < 1e-4 * np.abs(arrays[0]).max()
+        if bounds := TOLERANCES.get(case.operator):
+            return np.abs(arrays[0] - expected["arr_0"]).max() <= bounds[not is_ours]
         if case.operator == "resize_area":
             dtype = arguments[0].dtype
             if is_ours:  # the first answer, a peer's, is itself off by a level or by its drift

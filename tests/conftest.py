@@ -28,7 +28,7 @@ THOROUGH_ON_RELAY = {
 # `make test`: each operator through each interface, and a little of each other part.
 QUICK = (
     r"each_interface|test_nms\[\w+-nms|test_indices|test_tensorflow_format"
-    r"|shared_or_by_class|test_ranks|frame_becomes|products_overflow|test_roi_align|test_argsort"
+    r"|shared_or_by_class|test_ranks|frame_becomes|products_overflow"
     r"|test_tvms_operator.*static|test_patches|test_compute|test_records|test_guards"
     r"|networks/test_model.py::(?!test_bench)|corpus.*(static-0|written-loop-for)\]"
 )

@@ -168,3 +168,10 @@ def yolo_head(rng, layout, batch, n, classes):
     chances = (rng.integers(33, size=(batch, n, classes + (layout == "yolov5"))) / 32) ** 3
     head = np.concatenate([*boxes, chances], axis=2).astype("float32")
     return head if layout == "yolov5" else head.transpose(0, 2, 1).copy()
+
+
+def rotated(rng, n, arrange=clustered):
+    corners = arrange(rng, n)
+    angles = rng.choice([0, 0.8, -2], (n, 1)) + rng.normal(0, 0.2, (n, 1))
+    parts = (corners[:, :2] + corners[:, 2:]) / 2, abs(corners[:, 2:] - corners[:, :2]), angles
+    return np.hstack(parts).astype("float32")

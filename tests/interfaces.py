@@ -18,7 +18,7 @@ from benchmarks.building import device_for, graph_module, is_read, load_graph, s
 from tvm_vision_ops.ir import compat
 
 AVX2 = {"kind": "llvm", "mcpu": "haswell"}
-COUNTED = ("nms", "batched_nms", "all_class_nms")
+COUNTED = ("nms", "batched_nms", "nms_rotated", "all_class_nms")
 
 
 def build_te(make, types, target):
@@ -149,6 +149,9 @@ class Arrays:
         device = devices.current
         args = [tuple(map(device.upload, arg)) if is_triple(arg) else arg for arg in args]
         args = [device.upload(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+        kwargs = {
+            k: device.upload(v) if isinstance(v, np.ndarray) else v for k, v in kwargs.items()
+        }
         results = function(*args, **kwargs)
         if isinstance(results, tuple):
             return tuple(map(device.download, results))

@@ -51,3 +51,23 @@ def assert_like_onnxruntime(model, batches, shapes=None, tolerance=1e-6):
     for batch, wanted in zip(batches, expected, strict=True):
         assert_close(run(*batch), wanted, tolerance)
     return expected
+
+
+def of_node(kind, *arrays, **attributes):
+    """onnxruntime's result for one node. An input that is None is left out."""
+    feeds = {f"x{n}": array for n, array in enumerate(arrays) if array is not None}
+    names = [f"x{n}" * (array is not None) for n, array in enumerate(arrays)]
+    types = [
+        onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), None
+        )
+        for name, x in feeds.items()
+    ]
+    node = onnx.helper.make_node(kind, names, ["y"], **attributes)
+    graph = onnx.helper.make_graph(
+        [node], "g", types, [onnx.helper.make_empty_tensor_value_info("y")]
+    )
+    model = onnx.helper.make_model(
+        graph, ir_version=10, opset_imports=[onnx.helper.make_opsetid("", 20)]
+    )
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0]

@@ -162,3 +162,29 @@ def yolo_nms(head, layout, per_class, total, iou, threshold):
         corners, np.ascontiguousarray(scores), per_class, total, iou, threshold
     )
     return boxes.astype(head.dtype), scores.astype(head.dtype), *rest
+
+
+def _outline(box):
+    x, y, width, height, angle = map(float, box)
+    turn = np.exp(1j * angle)
+    corners = (1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j)
+    return [complex(x, y) + turn * complex(c.real * width, c.imag * height) / 2 for c in corners]
+
+
+def rotated_iou(a, b):
+    """By Sutherland and Hodgman's clipping, in float64."""
+    a, b = np.float64(a), np.float64(b)
+    if np.hypot(*(a - b)[:2]) * 2 > np.hypot(*a[2:4]) + np.hypot(*b[2:4]):
+        return 0.0
+    polygon, window = _outline([0, 0, *a[2:]]), _outline([*(b - a)[:2], *b[2:]])
+
+    def cross(p, q):
+        return (p.conjugate() * q).imag
+
+    for start, end in zip(window, window[1:] + window[:1], strict=True):
+        sides, clipped = [(p, cross(end - start, p - start)) for p in polygon], []
+        for (p, s), (q, t) in zip(sides, sides[1:] + sides[:1], strict=True):
+            clipped += [p] * int(s >= 0) + ([p + (q - p) * s / (s - t)] if s * t < 0 else [])
+        polygon = clipped
+    shared = sum(map(cross, polygon, polygon[1:] + polygon[:1])) / 2
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)

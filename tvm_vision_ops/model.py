@@ -104,11 +104,12 @@ class _Entry:
         library, facts, copy = _opened(path)
         return Model(library, facts, partial(self._export, copy))
 
-    def _export(self, copy: Callable[[str], object], path: str) -> object:
-        if not path.endswith(".tar"):
-            return copy(path)
-        self._require_same_source()  # only a new build has object files
-        return self.built().save(path)
+    def _export(self, copy: Callable[[str], object], path: str) -> None:
+        if path.endswith(".tar"):  # only a new build has object files
+            self._require_same_source()
+            self.built().save(path)
+        else:
+            copy(path)
 
     def _require_same_source(self) -> None:
         if _digest(self.source) != self.digest:

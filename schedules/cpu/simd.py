@@ -141,11 +141,11 @@ class Simd:
         # Bound first, or Relax would widen the shift to 64 bits, where it makes no sign.
         return ir.let(ir.select(ir.let(offsets << 28) < 0, high, low))
 
-    def bits(self, mask: Value) -> Value:
+    @staticmethod
+    def bits(mask: Value) -> Value:
         """A mask as an integer, with lane 0 in the lowest bit."""
-        return Value(compat.intrinsic(f"uint{mask.lanes}", "reinterpret", mask.expr)).astype(
-            "uint32"
-        )
+        packed = compat.intrinsic(f"uint{mask.lanes}", "reinterpret", mask.expr)
+        return Value(packed).astype("uint32")
 
     def any(self, count: Value, flags: Callable[[Value, Index], Value], start: Index = 0) -> Value:
         """Whether any element is flagged. `flags` takes the (index, count) of a vector of them."""
@@ -176,6 +176,10 @@ class Simd:
             low, high = (ir.shuffle([vector], range(lane, lane + 8)) for lane in (0, 8))
             array[start] = llvm.compress(low, bits)
             array[start + llvm.popcount(bits & 0xFF)] = llvm.compress(high, bits >> 8)
+
+
+def is_any_set(mask: Value) -> Value:
+    return Simd.bits(mask) != 0
 
 
 def reduce(combine: Combine, vector: Value) -> Value:

@@ -7,11 +7,10 @@ but still flush, as do comparisons. So each operation becomes the PTX instructio
 
 from __future__ import annotations
 
-import numpy as np
-
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Value, compat
 from tvm_vision_ops.ir.compat import Expr, Stmt, tir
+from tvm_vision_ops.ir.printing import exact_literal
 
 # node: (its instruction, its operator in C)
 _ARITHMETIC = {
@@ -50,7 +49,7 @@ class _Rewriter:
 
     def replace(self, node: Expr) -> Expr:
         if isinstance(node, tir.FloatImm):
-            return _literal(Value(node), node.value)
+            return exact_literal(node)
         if isinstance(node, compat.Call):
             return self._exp(node.args[0]) if node.op.name == f"{compat.NAMESPACE}.exp" else node
         if isinstance(node, tir.Cast):
@@ -102,12 +101,3 @@ static __device__ {result} {name}({", ".join(f"{given} {arg}" for arg in names)}
 #endif
 """
         return tir.call_pure_extern(dtype, name, *args)
-
-
-def _literal(constant: Value, number: float) -> Expr:
-    """TVM 0.19 prints seven digits of a constant, so one that needs more goes in as bits."""
-    if constant.dtype not in _FLOATS or float(f"{number:e}") == number:
-        return constant.expr
-    carrier = "uint32" if constant.dtype == "float32" else "int64"  # Relax would widen an int32
-    bits = int(np.array(number, constant.dtype).view(carrier))
-    return ir.constant(bits, carrier).view(constant.dtype).expr

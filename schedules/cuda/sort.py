@@ -28,6 +28,21 @@ def greatest(words: int) -> Key:
     return [ir.let(all_ones(WORD))] * words
 
 
+def reversed_order(key: Value) -> Value:
+    """From rising signed integers to the bits of falling unsigned ones, or back."""
+    return key ^ ((1 << ir.bits_of(key.dtype) - 1) - 1)
+
+
+def key_of(rank: Value, place: Value) -> Key:
+    """The highest `rank` comes first. An int32 shares a word with the place."""
+    high, low = ir.let(reversed_order(rank)).view(f"u{rank.dtype}").astype(WORD), place.astype(WORD)
+    return [high << 32 | low] if rank.dtype == "int32" else [high, low]
+
+
+def place_of(key: Key) -> Value:
+    return ir.let((key[-1] % 2**31).astype("int32"))
+
+
 def precedes(a: Key, b: Key) -> Value:
     first = a[0] < b[0]
     return first if len(a) == 1 else first | (a[0] == b[0]) & precedes(a[1:], b[1:])

@@ -56,3 +56,60 @@ def test_mistakes_are_named():
         ARRAYS.yolo_nms(np.ones((1, 3, 9), "float32"), "yolov8")
     with pytest.raises(ValueError, match="layout must be"):
         ARRAYS.yolo_nms(np.ones((1, 9, 9), "float32"), "yolov3")
+
+
+def decoded(head, layout):
+    """One image's boxes [n, 4] as corners, and scores [n, classes]."""
+    rows = head.T if layout == "yolov8" else head
+    boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+    return boxes, rows[:, 4:] if layout == "yolov8" else rows[:, 5:] * rows[:, 4:5]
+
+
+@LAYOUTS
+def test_one_label_and_extra_numbers(layout, rng):
+    head, axis = inputs.yolo_head(rng, layout, 1, 300, 5), 1 if layout == "yolov8" else 2
+    boxes, scores = decoded(head[0], layout)
+    best = np.where(np.arange(5) == scores.argmax(1)[:, None], scores, 0)
+    whole = np.concatenate([head, head.take([2, 0], axis)], axis)  # each box's width and x
+    *results, extras = ARRAYS.yolo_nms(whole, layout, multi_label=False, extra=2, max_total=500)
+    assert_same(
+        tuple(results), reference.combined_nms(boxes[None], best[None], 500, 500, 0.45, 0.25)
+    )
+    np.testing.assert_allclose(extras[..., 1] - extras[..., 0] / 2, results[0][..., 0], atol=1e-4)
+
+
+def test_all_classes_compete(rng):
+    head = inputs.yolo_head(rng, "yolov8", 1, 300, 3)
+    head[0, 4:] = rng.random((3, 300))
+    boxes, scores = decoded(head[0], "yolov8")
+    kept = reference.nms(boxes, scores.max(1), 0.45, 0.25, 40)
+    found, _, classes, _ = ARRAYS.yolo_nms(head, "yolov8", class_agnostic=True, max_total=40)
+    assert_same((found[0], classes[0]), (boxes[kept], scores[kept].argmax(1).astype("float32")))
+
+
+def test_an_oriented_head(rng):
+    boxes, scores = inputs.rotated(rng, 200), rng.random((2, 200), "float32")
+    head = np.vstack([boxes.T[:4], scores, boxes.T[4:]])[None].copy()
+    pairs, labels = np.tile(boxes, (2, 1)), np.arange(400) // 200
+    kept = ARRAYS.nms_rotated(pairs, scores.ravel(), 0.45, class_ids=labels, score_threshold=0.25)
+    found, _, classes, _ = ARRAYS.yolo_nms(head, "yolov8-obb", max_total=len(kept))
+    assert_same((found[0], classes[0]), (pairs[kept], labels[kept].astype("float32")))
+
+
+@pytest.mark.parametrize("size", [(64, 64), (32, 96)])
+def test_a_yolox_head_is_decoded(size, rng):
+    cells = [
+        (x, y, s) for s in (8, 16, 32) for y in range(size[0] // s) for x in range(size[1] // s)
+    ]
+    head, cells = rng.random((1, len(cells), 8), "float32"), np.float32(cells)
+    plain = head.copy()
+    plain[0, :, :4] = (
+        np.hstack([head[0, :, :2] + cells[:, :2], np.exp(head[0, :, 2:4])]) * cells[:, 2:]
+    )
+    results = ARRAYS.yolo_nms(head, "yolox", image_size=None if size[0] == size[1] else size)
+    for result, expected in zip(
+        results, reference.yolo_nms(plain, "yolov5", 100, 100, 0.45, 0.25), strict=True
+    ):
+        np.testing.assert_allclose(result, expected, atol=1e-4)
+    with pytest.raises(ValueError, match="image_size"):
+        ARRAYS.yolo_nms(np.ones((1, 63, 8), "float32"), "yolox")

@@ -11,7 +11,8 @@ from typing import Any
 from ..core.interop import is_torch
 from ..core.operator import Operator
 from ..ops.gather import Gather
-from ..ops.resizing.area import IS_PLANAR, ResizeArea, extents
+from ..ops.resizing.area import ResizeArea
+from ..ops.resizing.images import IS_PLANAR, extents
 from ..ops.scan import Cumsum
 from ..ops.sparse_dot import SparseDot
 

@@ -7,7 +7,7 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -167,6 +167,25 @@ def integer(name: str, number: Any) -> int:
         return operator.index(number)
     except TypeError:
         raise TypeError(f"{name} must be an integer: {number!r}") from None
+
+
+def pair(name: str, given: Any, *, least: int) -> tuple[int, int]:
+    """An attribute that is an integer for each of an image's axes, or one for both."""
+    numbers = (
+        [integer(name, n) for n in given]
+        if hasattr(given, "__len__")
+        else [integer(name, given)] * 2
+    )
+    if len(numbers) != 2 or min(numbers) < least:
+        raise ValueError(f"{name} must be one or two integers of at least {least}: {given!r}")
+    return numbers[0], numbers[1]
+
+
+def choice(name: str, given: Any, allowed: Collection[str]) -> str:
+    """An attribute that is one of a few words."""
+    if not (isinstance(given, str) and given in allowed):
+        raise ValueError(f"{name} must be {' or '.join(allowed)}: {given!r}")
+    return given
 
 
 def limit_or_none(name: str, limit: Any) -> Any:

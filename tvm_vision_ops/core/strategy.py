@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, Protocol
 
 from .. import ir
-from ..ir import builder, wrapping
+from ..ir import builder, printing, wrapping
 from ..ir.compat import Buffer, Expr, Stmt, Target
 from ..ir.memory import allocator, from_checked_pool, from_device_pool
 from .operands import Scalar, Spec
@@ -112,6 +112,8 @@ def kernel(
         if target.kind.name == "llvm":
             allocator.set(from_checked_pool)
             builder.enclose(wrapping.for_llvm())
+        if target.kind.name == "c":
+            builder.enclose(printing.for_c)
         _refuse_truncated([*filter(is_buffer, args), *results])
         for condition, message in operator.check([spec_of(a) if is_buffer(a) else a for a in args]):
             ir.require(condition, message)

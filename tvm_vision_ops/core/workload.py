@@ -117,7 +117,8 @@ class Workload(NamedTuple):
         Thresholds and limits are no part of it.
         """
         operator = self.operator
-        attributes = {k: v for k, v in json.loads(self.attributes).items() if k not in _SPELLING}
+        # From the operator, so that a record older than an attribute has its default.
+        attributes = {k: v for k, v in dataclasses.asdict(operator).items() if k not in _SPELLING}
         types = [arg and (arg[2], len(arg[1])) for arg in self._tensors()]
         return json.dumps(
             [self.name, self.target, attributes, types, operator.dtypes(self.specs())]

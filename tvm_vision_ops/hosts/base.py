@@ -26,8 +26,8 @@ class Models(Protocol):
 
     def outputs_of(self, module: Any) -> list[Spec]: ...
 
-    def followed_by(self, module: Any, make: Callable[[list[Any]], Call]) -> Any:
-        """`module`, returning the results of a call on its outputs in their place."""
+    def followed_by(self, module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
+        """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
 
     def lower(self, module: Any, target: Target) -> None:
         """Emits each of this package's kernels, and compiles none."""

@@ -13,7 +13,7 @@ from .. import ops
 from ..core.interop import Array
 from ..core.operator import Call
 from ..ops.checked import Checked
-from ..ops.roi_align import RoiAlign
+from ..ops.sampling.roi_align import RoiAlign
 from . import errors
 from .plain import guards
 

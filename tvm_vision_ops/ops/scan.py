@@ -13,6 +13,13 @@ from ..core.operator import Call, Operator, Requirement
 from ..core.registry import public
 
 
+def lines_along(array: ir.Memory, axis: int) -> ir.Memory:
+    """`array` as [outer, length, inner], with `axis` in the middle."""
+    axis %= len(array.shape)
+    before, after = array.shape[:axis], array.shape[axis + 1 :]
+    return array.reshape(math.prod(before), array.shape[axis], math.prod(after))
+
+
 @dataclass(frozen=True, eq=False)
 class Scan(Operator):
     axis: int | None
@@ -50,9 +57,7 @@ class Scan(Operator):
         """`array` as [outer, length, inner], scanned along the middle axis."""
         if self.axis is None or not array.shape:
             return array.reshape(1, array.size, 1)
-        axis = self.axis % len(array.shape)
-        before, after = array.shape[:axis], array.shape[axis + 1 :]
-        return array.reshape(math.prod(before), array.shape[axis], math.prod(after))
+        return lines_along(array, self.axis)
 
     def define(self, args: Sequence[Any], results: Sequence[ir.Memory]) -> None:
         x, out = self.lines(args[0]), self.lines(results[0])

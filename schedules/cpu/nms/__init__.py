@@ -21,7 +21,7 @@ from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.detection.combined import CombinedNms, RegularNms
 from tvm_vision_ops.ops.detection.greedy import Suppression
 from tvm_vision_ops.ops.detection.plain import BatchedNms
-from tvm_vision_ops.ops.detection.yolo import YoloV8Nms
+from tvm_vision_ops.ops.detection.yolo import OrientedYoloNms, YoloV8Nms
 
 from .. import llvm
 from ..simd import Simd
@@ -31,6 +31,7 @@ from .sharing import SharingClasses, SharingScores
 _ENGINES: dict[type[Suppression], type[CpuEngine]] = {
     BatchedNms: SharingClasses,
     CombinedNms: SharingScores,
+    OrientedYoloNms: SharingScores,
     RegularNms: SharingScores,
     YoloV8Nms: SharingScores,
 }

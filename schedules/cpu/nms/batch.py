@@ -40,7 +40,8 @@ class Keeper:
         # Testing the lanes that die on the way is cheaper than waiting to learn which they are.
         for lane in set_lanes(contenders):
             shift = lane.astype("uint32")
-            victims = self.simd.bits(batch.overlap(lanes[lane]) > problem.iou_threshold)
+            overlaps = batch.overlap(lanes[lane], problem.iou_threshold)
+            victims = self.simd.bits(overlaps > problem.iou_threshold)
             strikes = (((alive >> shift) & 1) == 1) & is_suppressor(problem, candidates[lane])
             later_victims = ir.let((victims >> shift >> 1) << shift << 1)
             alive.set(ir.select(strikes, alive ^ (alive & later_victims), alive))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Index, Memory, Value
-from tvm_vision_ops.ops.detection.geometry import Box, iou, working_type
+from tvm_vision_ops.ops.detection.geometry import Box, overlap, working_type
 from tvm_vision_ops.ops.detection.greedy import Problem
 
-from ..simd import deinterleave
+from ..simd import deinterleave, is_any_set
 
 
 class Item(NamedTuple):
@@ -20,16 +20,17 @@ class Item(NamedTuple):
     box: Box
     label: Value | None
 
-    def overlap(self, other: Item) -> Value:
-        """The IoU, or NaN between different classes."""
-        overlap = iou(self.box, other.box)
+    def overlap(self, other: Item, threshold: Value) -> Value:
+        """Of a vector: `geometry.overlap`, or NaN between different classes."""
         if self.label is None or other.label is None:
-            return ir.let(overlap)
-        return ir.let(ir.select(self.label == other.label, overlap, math.nan))
+            return overlap(self.box, other.box, threshold, is_any_set)
+        competes = self.label == other.label
+        iou = overlap(self.box, other.box, threshold, lambda near: is_any_set(near & competes))
+        return ir.let(ir.select(competes, iou, math.nan))
 
     def broadcast(self, lanes: int) -> Item:
         label = None if self.label is None else self.label.broadcast(lanes)
-        return Item(Box(*(field.broadcast(lanes) for field in self.box)), label)
+        return Item(Box.of([field.broadcast(lanes) for field in self.box.fields]), label)
 
 
 def _label_types(problem: Problem) -> list[str]:
@@ -44,7 +45,7 @@ class Columns:
 
     @staticmethod
     def dtypes(problem: Problem) -> list[str]:
-        return [working_type(problem.box_dtype)] * len(Box._fields) + _label_types(problem)
+        return problem.field_types + _label_types(problem)
 
     @classmethod
     def spill(cls, item: Item) -> Columns:
@@ -64,23 +65,25 @@ class Columns:
         return self._read(lambda array: array.load(start, lanes))
 
     def _read(self, read: Callable[[Memory], Value]) -> Item:
-        x1, y1, x2, y2, area, *label = (ir.let(read(array)) for array in self.arrays)
-        return Item(Box(x1, y1, x2, y2, area), label[0] if label else None)
+        fields = [ir.let(read(array)) for array in self.arrays]
+        label = None if len(fields) % 2 else fields.pop()  # a box has an odd number of fields
+        return Item(Box.of(fields), label)
 
 
 def fields_of(item: Item) -> list[Value]:
-    return [*item.box] if item.label is None else [*item.box, item.label]
+    return item.box.fields if item.label is None else [*item.box.fields, item.label]
 
 
 def fetch(problem: Problem, candidates: Memory, lanes: int) -> Item:
     """A vector of the first candidates' items, from the operator's own arguments."""
-    rows = ir.local(lanes * 4, working_type(problem.box_dtype))
+    width = problem.box_numbers
+    rows = ir.local(lanes * width, working_type(problem.box_dtype))
     labels = [ir.local(lanes, dtype) for dtype in _label_types(problem)]
     for lane in ir.loop(lanes):
         candidate = ir.let(candidates[lane])
-        rows[lane * 4] = problem.coordinates(candidate).load(0, 4)
+        rows[lane * width] = problem.coordinates(candidate).load(0, width)
         if problem.classes:
             labels[0][lane] = problem.classes.of(candidate)
-    coordinate = deinterleave(rows, 0, 4, lanes)
-    box = problem.box([coordinate(i) for i in range(4)])
+    coordinate = deinterleave(rows, 0, width, lanes)
+    box = problem.box([coordinate(i) for i in range(width)])
     return Item(box, ir.let(labels[0].load(0, lanes)) if labels else None)

@@ -62,7 +62,7 @@ def _are_clear(problem: Problem, batch: Item, others: Columns, count: Value) -> 
     area = batch.box.area
     highest = ir.var(ir.constant(-math.inf, area.dtype).broadcast(area.lanes))
     for other in ir.loop(count):
-        highest.set(ir.maximum(batch.overlap(others[other]), highest))
+        highest.set(ir.maximum(batch.overlap(others[other], problem.iou_threshold), highest))
     # Not `highest <= threshold`: a NaN threshold suppresses nothing.
     return ir.let(ir.select(highest > problem.iou_threshold, ir.constant(0, "int32"), 1)) == 1
 

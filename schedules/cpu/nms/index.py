@@ -82,7 +82,8 @@ class BoxIndex:
                 pair = ir.let(self._pairs[i].view("uint32").astype(ir.INDEX))
                 lane = ir.let(pair & (width - 1))
                 block = self.items.load(pair - lane, width)
-                yield pair >> (width.bit_length() - 1), block.overlap(lanes[lane])
+                overlaps = block.overlap(lanes[lane], self.problem.iou_threshold)
+                yield pair >> (width.bit_length() - 1), overlaps
 
     def _list_pairs(
         self, count: ir.Variable, lane: Value, begin: Value, end: Value, struck: Memory | None

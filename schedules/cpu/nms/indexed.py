@@ -23,7 +23,7 @@ class Indexed:
 
     def __init__(self, simd: Simd, problem: Problem, shortlist: Shortlist, keeper: Keeper) -> None:
         self.simd, self.problem, self.keeper = simd, problem, keeper
-        self.index = BoxIndex(simd, problem, shortlist, problem.iou_threshold)
+        self.index = BoxIndex(simd, problem, shortlist, problem.upright_threshold)
         self.handles = self.index.places
         (self.struck,) = ir.scratch((self.index.blocks + simd.lanes, simd.mask_dtype))  # a bit each
         self.struck.fill(0)

@@ -53,7 +53,7 @@ def stats(simd: Simd, problem: Problem, candidates: Memory) -> BoxStats:
     count = lanes_of(0)
     axes = [(lanes_of(_FAR), lanes_of(-_FAR), lanes_of(0)) for _ in "xy"]
     for start in ir.loop(0, size, simd.lanes):
-        (x1, y1, x2, y2, area), label = fetch(problem, sample.part(start), simd.lanes)
+        (x1, y1, x2, y2, area, _), label = fetch(problem, sample.part(start), simd.lanes)
         if labels is not None and label is not None:
             labels[start] = label
         count.set(ir.select(area > 0, count + 1, count))

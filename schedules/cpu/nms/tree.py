@@ -40,7 +40,7 @@ class _Bounds(NamedTuple):
 
     @classmethod
     def of(cls, item: Item) -> _Bounds:
-        (x1, y1, x2, y2, area), label = item.box, _hashed_label(item)
+        (x1, y1, x2, y2, area, _), label = item.box, _hashed_label(item)
         return cls(*map(ir.let, (-x1, -y1, x2, y2, x2 - x1, y2 - y1, -area, label, -label)))
 
     def may_overlap(self, item: Item, iou: Value) -> Value:
@@ -62,7 +62,7 @@ def _hashed_label(item: Item) -> Value:
 
 
 def _features(item: Item) -> list[Value]:
-    x1, y1, x2, y2, _ = item.box
+    x1, y1, x2, y2, *_ = item.box
     sizes = ir.let(x2 - x1), ir.let(y2 - y1)
     return [*sizes, centre(x1, x2), centre(y1, y2), _hashed_label(item)]
 
@@ -83,7 +83,7 @@ class BoxTree:
         self._bounds = bounds.reshape(groups // lanes, len(_Bounds._fields), lanes)
         self._columns, self._spare = columns[: len(dtypes)], columns[len(dtypes) :]
         self._items, self._places = Columns(self._columns[:-1]), self._columns[-1]
-        self._nodes = ir.var(0)
+        self._nodes, self._upright_threshold = ir.var(0), problem.upright_threshold
 
     @property
     def is_built(self) -> Value:
@@ -189,7 +189,7 @@ class BoxTree:
         """A loop over the places of the boxes that `item` suppresses. They leave the tree."""
         simd, lanes = self.simd, self.simd.lanes
         pending, depth = ir.local(MAX_DEPTH * lanes, "int32"), ir.var(1)
-        pending[0], iou = 0, ir.let(self.threshold * _IOU_MARGIN)
+        pending[0], iou = 0, ir.let(self._upright_threshold * _IOU_MARGIN)
         with ir.while_(depth > 0):
             depth += -1
             group = ir.let(pending[depth].astype(ir.INDEX))
@@ -200,7 +200,7 @@ class BoxTree:
                     depth += 1
             with ir.otherwise():
                 first = ir.let((group - self._nodes) * lanes)
-                overlaps = self._items.load(first, lanes).overlap(item)
+                overlaps = self._items.load(first, lanes).overlap(item, self.threshold)
                 hits = ir.let(simd.bits(overlaps > self.threshold) & self._live[group])
                 for lane in set_lanes(hits):
                     yield ir.let(self._places[first + lane].astype(ir.INDEX))

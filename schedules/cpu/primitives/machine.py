@@ -17,9 +17,10 @@ from .functions import splat
 
 
 class Machine:
-    """Vectors of float32 that are exactly one register wide. A count may be a Python integer."""
+    """Vectors of floats that are exactly one register wide. A count may be a Python integer."""
 
-    def __init__(self, target: Target, lanes: int | None = None) -> None:
+    def __init__(self, target: Target, lanes: int | None = None, dtype: str = "float32") -> None:
+        self.dtype = dtype
         features = tvm.target.codegen.llvm_get_cpu_features(target)
         self.lanes = lanes or (Simd(target).lanes if "avx" in features else 4)
         is_aarch64 = str(target.attrs.get("mtriple", "")).startswith(("aarch64", "arm64"))
@@ -28,7 +29,7 @@ class Machine:
         self.l2_bytes = 1 << 20 if "avx512f" in features else 1 << 19
 
     def zeros(self) -> Value:
-        return splat(0, self.lanes)
+        return ir.constant(0, self.dtype).broadcast(self.lanes)
 
     def chunks(self, size: Index) -> Iterator[tuple[Index, Index]]:
         """Yields (index, count): in a loop over the whole vectors, and then for the rest."""

@@ -21,7 +21,7 @@ from tvm_vision_ops.ops.resizing.pixels import real_type
 
 from .. import llvm, threads
 from ..simd import Simd
-from . import halving, horizontal, vertical
+from . import halving, horizontal, interpolation, vertical  # noqa: F401 (that one registers itself)
 from .layouts import Rows
 
 # Whether each special design is used where it applies.

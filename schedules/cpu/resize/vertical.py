@@ -7,6 +7,7 @@ from tvm_vision_ops.core.knobs import Knob
 from tvm_vision_ops.ir import Memory
 from tvm_vision_ops.ops.resizing.windows import Window
 
+from .. import llvm
 from ..simd import Simd
 
 VECTORS = Knob("cpu.resize.vectors", 4, 1, 2, 8)  # of sums, held in registers
@@ -39,3 +40,16 @@ def sum_rows(simd: Simd, plane: Memory, window: Window, strip: Memory, bias: int
                 readable = count if isinstance(count, int) else rows.size - place
                 sums += simd.load(rows, place, readable, lanes).astype(wrapping) * factors[i]
             strip[start] = sums.view(dtype)
+
+
+def sum_listed(simd: Simd, plane: Memory, rows: Memory, weights: Memory, strip: Memory) -> None:
+    """The same for any rows and float weights."""
+    dtype, length = strip.dtype, ir.let(plane.shape[1] * plane.shape[2])
+    lanes, pixels = VECTORS() * simd.lanes_of(dtype), plane.flatten()
+    for start, count in simd.chunks(0, length, lanes):
+        sums = ir.var(ir.constant(0, dtype).broadcast(lanes))
+        for i in llvm.rolled(rows.size):
+            place = ir.let(rows[i] * length + start)
+            readable = count if isinstance(count, int) else pixels.size - place
+            sums += simd.load(pixels, place, readable, lanes).astype(dtype) * weights[i]
+        strip[start] = sums

@@ -106,7 +106,7 @@ class _Chunk:
         block.sync()
         self.bins = Bins(block.warp, self.index.box(ir.let(block.warp.lane * size // LANES)))
         self.index.file(item, self.bins, present)
-        self.sought = self.bins.sought_by(item, problem.iou_threshold)
+        self.sought = self.bins.sought_by(item, problem.upright_threshold)
         block.sync()
         self.neighbours = self.index.suppressors(
             item, self.sought, ir.select(present, block.thread, 0)

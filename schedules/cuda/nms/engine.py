@@ -54,7 +54,7 @@ class CudaEngine(Engine):
     def select(self, tasks: Tasks) -> Iterator[tuple[Value, Selection]]:
         model, problems = _model(tasks), ir.as_value(tasks.problems)
         room = MAX_CHUNK_BYTES * 8 // ir.bits_of(working_type(model.box_dtype))
-        threads = min(CHUNK_BOXES(), room)
+        threads = min(CHUNK_BOXES(), room // 2 if model.is_rotated else room)
         arrays = Selection.arrays(model, problems * tasks.limit)
         counters, *kept = ir.scratch((problems * (1 + chunks.COUNTERS), "uint64"), *arrays)
         fill(counters, 0)

@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
-from tvm_vision_ops.ops.detection.geometry import Box, iou, scatter, score_key, widen, working_type
+from tvm_vision_ops.ops.detection.geometry import (
+    Box,
+    overlap,
+    scatter,
+    score_key,
+    widen,
+    working_type,
+)
 from tvm_vision_ops.ops.detection.greedy import Problem, is_suppressor
 
 from ..block import Block
@@ -35,7 +42,7 @@ class Item(NamedTuple):
     @staticmethod
     def read(problem: Problem, candidate: Value, present: Value) -> Item:
         """A thread that has no candidate gets a box that overlaps nothing."""
-        corners = [ir.var(0, working_type(problem.box_dtype)) for _ in range(4)]
+        corners = [ir.var(0, working_type(problem.box_dtype)) for _ in range(problem.box_numbers)]
         classes, suppresses = problem.classes, ir.var(False, "bool")
         label = None if classes is None else ir.var(0, classes.dtype)
         with ir.when(present):
@@ -90,16 +97,16 @@ class BoxIndex:
 
     def __init__(self, block: Block, problem: Problem) -> None:
         self.block, self.problem, size = block, problem, block.threads
-        self.boxes = [block.shared(size, working_type(problem.box_dtype)) for _ in Box._fields]
+        self.boxes = [block.shared(size, dtype) for dtype in problem.field_types]
         self.labels = None if problem.classes is None else block.shared(size, problem.classes.dtype)
         tables = EDGES + (self.labels is not None)
         self.tables = block.shared(size * tables, "uint32").reshape(block.warps, tables, LANES)
 
     def box(self, entry: Value) -> Box:
-        return Box(*(ir.let(array[entry]) for array in self.boxes))
+        return Box.of([ir.let(array[entry]) for array in self.boxes])
 
     def store(self, item: Item) -> None:
-        for array, value in zip(self.boxes, item.box, strict=True):
+        for array, value in zip(self.boxes, item.box.fields, strict=True):
             array[self.block.thread] = value
         if self.labels is not None and item.label is not None:
             self.labels[self.block.thread] = item.label
@@ -108,7 +115,7 @@ class BoxIndex:
         """Lane b fills in bin b, by comparing all 32 boxes' bins with b at once, bit by bit."""
         warp = self.block.warp
         suppressors = warp.ballot(item.suppresses & (item.box.area > 0))
-        for table, own in enumerate(bins.of(item, item.box[:EDGES])):
+        for table, own in enumerate(bins.of(item, item.box.fields[:EDGES])):
             matches = ir.let(all_ones("uint32"))
             for level in range(LANE_BITS):
                 zeros, is_one = warp.ballot(own >> level & 1 == 0), warp.lane >> level & 1 == 1
@@ -124,7 +131,8 @@ class BoxIndex:
         threshold = self.problem.iou_threshold
 
         def suppresses(entry: Value) -> Value:
-            return (iou(self.box(entry), item.box) > threshold) & self._is_of_class(entry, item)
+            iou = overlap(self.box(entry), item.box, threshold)
+            return (iou > threshold) & self._is_of_class(entry, item)
 
         can_overlap = (item.box.area > 0) & (threshold < 1)  # rounding never takes an IoU past 1
         return Search(

@@ -32,18 +32,14 @@ class Shortlist:
     keys: Memory  # [candidates, words]
 
     def key(self, score: Value, candidate: Value) -> Key:
-        """A float32 score shares a word with the place, and a float64 has one to itself."""
-        descending = ir.let(_reverse(score_key(score)))
-        high = descending.view(f"u{descending.dtype}").astype(WORD)
-        place = self._transpose(candidate, back=False).astype(WORD)
-        return [high << 32 | place] if descending.dtype == "int32" else [high, place]
+        return sort.key_of(score_key(score), self._transpose(candidate, back=False))
 
     def score(self, key: Key) -> Value:
         high = ir.let((key[0] >> 32).astype("uint32") if len(key) == 1 else key[0])
-        return key_score(_reverse(high.view(key_type(self.problem.scores.dtype))))
+        return key_score(sort.reversed_order(high.view(key_type(self.problem.scores.dtype))))
 
     def candidate(self, key: Key) -> Value:
-        return self._transpose(ir.let(key[-1] % 2**31), back=True)
+        return self._transpose(sort.place_of(key), back=True)
 
     def ranked(self) -> Value:
         """How many of the best take part."""
@@ -60,11 +56,6 @@ class Shortlist:
         boxes = ir.let(ir.maximum(self.problem.size.astype("int32") // classes, 1))
         inner, outer = (boxes, classes) if back else (classes, boxes)
         return ir.let(number % inner * outer + number // inner)
-
-
-def _reverse(key: Value) -> Value:
-    """From rising signed keys to falling unsigned ones, or back."""
-    return key ^ ((1 << ir.bits_of(key.dtype) - 1) - 1)
 
 
 class Shortlists:
@@ -96,9 +87,10 @@ class Shortlists:
         flags = []
         for candidate, score in zip(candidates, scores, strict=True):
             passes = (candidate <= last) & (score_key(score) >= lowest) & is_number(score)
-            flags.append(
-                ir.let(passes & problem.eligible(candidate) if problem.eligible else passes)
-            )
+            flags.append(flag := ir.var(passes))
+            if problem.eligible:
+                with ir.when(flag):
+                    flag.set(problem.eligible(candidate))
         slots, count = block.pack(flags)
         with ir.when(count > 0):
             start = block.elect(lambda: fetch_add(self.counts, task, count.astype(WORD)), "int32")

@@ -13,14 +13,20 @@ from ...core.interop import Array
 from ...core.operands import Scalar, Spec, Tensor
 from ...core.operator import Operator
 from ...core.workload import SYMBOLIC, Workload
-from ...ops.detection.yolo import YoloV8Nms
+from ...ops.detection.yolo import YoloV8Nms, YoloXNms
 from ...ops.sparse_dot import SparseDot
 from .timing import Sample
 
 # For what is not known until run time.
 _EXTENTS = {"batch": 1, "boxes": 4096, "classes": 20, "1 or classes": 1, "columns": 6}
 _EXTENTS |= {"non-zeros": 1 << 17, "row bounds": 8193, "dense rows": 8192, "dense columns": 32}
-_NUMBERS = {"iou_threshold": 0.5, "score_threshold": 0.05, "soft_nms_sigma": 0.5, "top_k": -1}
+_NUMBERS = {
+    "iou_threshold": 0.5,
+    "score_threshold": 0.05,
+    "soft_nms_sigma": 0.5,
+    "top_k": -1,
+    "k": 5,
+}
 _NUMBERS |= {"shape[0]": 8192, "shape[1]": 8192}
 BOXES_PER_OBJECT = 20
 
@@ -83,10 +89,15 @@ def _elements(rng: Any, operator: Any, name: str, specs: dict[str, Any]) -> Any:
         return rng.integers(max(specs["table"].shape[0], 1), size=shape)
     if name == "data" and len(shape) == 3:
         return _rows(rng, operator, shape)
+    if name == "rois":
+        return _regions(rng, operator, specs)
     if name == "head":
         return _head(rng, operator, specs[name])
     makers: dict[str, Callable[[], Any]] = {
+        **dict.fromkeys("ab", lambda: _boxes(rng, shape)),
         "boxes": lambda: _boxes(rng, shape, getattr(operator, "center_point_box", False)),
+        "grid": lambda: rng.uniform(-1, 1, shape),
+        "batch_indices": lambda: rng.integers(specs["x"].shape[0], size=shape),
         "scores": lambda: _scores(rng, shape),
         "class_ids": lambda: rng.zipf(1.5, shape) % 80,
         "valid_count": lambda: specs["data"].shape[1],
@@ -108,8 +119,20 @@ def _boxes(rng: Any, shape: Sequence[int], is_centered: bool = False) -> Array:
     sizes = rng.lognormal(4, 0.6, (objects, 2))[owners] * rng.lognormal(0, 0.1, (count, 2))
     centres = rng.uniform(0, 400 + 50 * objects**0.5, (objects, 2))[owners]
     centres += sizes * rng.normal(0, 0.1, (count, 2))
+    if shape[-1] == 5:  # rotated
+        angles = rng.uniform(-1.5, 1.5, (objects, 1))[owners] + rng.normal(0, 0.1, (count, 1))
+        return np.hstack([centres, sizes, angles]).reshape(shape)
     halves = (centres, sizes) if is_centered else (centres - sizes / 2, centres + sizes / 2)
     return np.hstack(halves).reshape(shape)
+
+
+def _regions(rng: Any, operator: Any, specs: dict[str, Any]) -> Array:
+    """Boxes of up to a quarter of the feature map, with their images' indices."""
+    (count, columns), scale = specs["rois"].shape, operator.spatial_scale or 1
+    images, height, width, _ = operator.channels_last(specs["x"].shape)
+    corners, sizes = rng.random((2, count, 2)) * (width / scale, height / scale)
+    rows = [rng.integers(images, size=(count, 1)), corners * 0.75, corners * 0.75 + sizes / 4]
+    return np.hstack(rows)[:, -columns:]
 
 
 def _scores(rng: Any, shape: Sequence[int]) -> Any:
@@ -124,9 +147,12 @@ def _head(rng: Any, operator: Any, spec: Spec) -> Any:
         _boxes(rng, (batch, boxes, 4), is_centered=True),
         _scores(rng, (batch, boxes, classes)),
     ]
+    rest = rng.random((batch, boxes, operator.is_rotated + operator.extra))
     if isinstance(operator, YoloV8Nms):
-        return np.concatenate(parts, 2).transpose(0, 2, 1)
-    return np.concatenate([parts[0], _scores(rng, (batch, boxes, 1)) ** 0.5, parts[1] ** 0.25], 2)
+        return np.concatenate([*parts, rest], 2).transpose(0, 2, 1)
+    corners = rng.normal(0.5, 0.5, parts[0].shape) if isinstance(operator, YoloXNms) else parts[0]
+    objectness = _scores(rng, (batch, boxes, 1)) ** 0.5
+    return np.concatenate([corners, objectness, parts[1] ** 0.25, rest], 2)
 
 
 def _rows(rng: Any, operator: Any, shape: Sequence[int]) -> Any:

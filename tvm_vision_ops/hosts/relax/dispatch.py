@@ -15,8 +15,8 @@ from ...core.nodes import PREFIX
 from ...core.operands import SignatureError
 from ...core.operator import Call
 from ...ir.compat import Target
-from ...ops.argsort import Argsort
 from ...ops.detection.all_class import AllClassNms
+from ...ops.sorting import Argsort
 from .. import routing
 from . import nodes
 from .lowering import is_tensor, lower, specs_of, target_of

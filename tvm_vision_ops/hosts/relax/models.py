@@ -58,14 +58,16 @@ def outputs_of(module: Any) -> list[Spec]:
     return [spec_of(f"output {i}", relax.Var("output", tensor)) for i, tensor in enumerate(types)]
 
 
-def followed_by(module: Any, make: Callable[[list[Any]], Call]) -> Any:
-    """`module`, returning the results of a call on its outputs in their place."""
+def followed_by(module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
+    """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
     main, builder = module["main"], relax.BlockBuilder()
     with builder.function("main", list(main.params), pure=main.is_pure):
         result = builder.emit(main.body)
         fields = range(len(getattr(result.ty, "fields", [])))
         outputs = [builder.emit(result[i]) for i in fields] or [result]
-        builder.emit_func_output(builder.emit(make_node(make(outputs))))
+        results = builder.emit(make_node(make(outputs)))
+        parts = [builder.emit(results[i]) for i in range(len(results.ty.fields))]
+        builder.emit_func_output(relax.Tuple([*parts, *outputs[kept]]))
     changed = module.clone()
     changed["main"] = builder.get()["main"].with_attrs(dict(main.attrs))
     return relax.transform.CanonicalizeBindings()(changed)

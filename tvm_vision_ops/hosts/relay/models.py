@@ -42,13 +42,14 @@ def outputs_of(module: Any) -> list[Spec]:
     return [spec_of(tensor) for tensor in getattr(result, "fields", [result])]
 
 
-def followed_by(module: Any, make: Callable[[list[Any]], Call]) -> Any:
-    """`module`, returning the results of a call on its outputs in their place."""
+def followed_by(module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
+    """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
     module = relay.transform.InferType()(module)
     main = module["main"]
     fields = range(len(getattr(main.ret_type, "fields", [])))
     outputs = [relay.TupleGetItem(main.body, i) for i in fields] or [main.body]
-    function = relay.Function(main.params, make_node(make(outputs)).astuple(), attrs=main.attrs)
+    results = relay.Tuple([*make_node(make(outputs)), *outputs[kept]])
+    function = relay.Function(main.params, results, attrs=main.attrs)
     return relay.transform.InferType()(with_main(module, function))
 
 

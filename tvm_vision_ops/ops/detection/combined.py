@@ -35,6 +35,19 @@ class Pairs(NamedTuple):
     box: Callable[[Value], Memory]
     is_centered: bool = False
     is_by_class: bool = False
+    extras: Callable[[Value], Memory] | None = None  # more numbers that come out with a box
+
+    def is_best(self, pair: Value, classes: Value) -> Value:
+        """Whether a pair's class is the first of those with its box's highest score."""
+        pair = ir.let(ir.minimum(pair.astype("int32"), (self.scores.size - 1).astype("int32")))
+        label, own = ir.let(self.label(pair)), ir.let(widen(self.scores[pair]))
+        step = ir.let((self.scores.size // classes).astype("int32")) if self.is_by_class else 1
+        first, loses = ir.let(pair - label * step), ir.var(label * 0)
+        for other in ir.loop(classes):
+            rival = ir.let(other.astype("int32"))
+            score = ir.let(widen(self.scores[ir.let(first + rival * step)]))
+            loses.set(ir.select((score > own) | ((score >= own) & (label > rival)), 1, loses))
+        return ir.let(loses) == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +59,19 @@ class Detector(Suppression):
 
     max_total: int
     clip_boxes: bool = False
+    multi_label: bool = True
+    class_agnostic: bool = False
 
-    result_count = 4
+    is_rotated = False
     rules = (  # the last three operands
         Limit("max_output_per_class"),
         Threshold("iou_threshold"),
         Threshold("score_threshold", optional=True),
     )
+
+    @property
+    def result_count(self) -> int:
+        return 4
 
     def sizes(self, args: Sequence[Any]) -> tuple[Any, Any, Any]:
         """How many images, boxes and classes there are."""
@@ -73,7 +92,7 @@ class Detector(Suppression):
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
         slots = args[0].shape[0], self.max_total
-        return (*slots, 4), slots, slots, slots[:1]
+        return (*slots, 5 if self.is_rotated else 4), slots, slots, slots[:1]
 
     def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
         return args[0].dtype, args[-4].dtype, "float32", "int32"
@@ -92,23 +111,33 @@ class Detector(Suppression):
     ) -> None:
         """The first `background` classes take no part, and the others are numbered from zero."""
         per_class, iou_threshold, score_threshold = args[-3:]
-        out_boxes, out_scores, out_classes, counts = results
+        out_boxes, out_scores, out_classes, counts, *out_extras = results
         (batch, size, classes), pairs_of = self.sizes(args), self.pairs(engine, args)
         max_total = out_scores.shape[1]
 
         def pose(image: Value) -> Problem:
-            pairs, each = pairs_of(image), ir.let(ir.clamp(per_class, 0, size))
-            return Problem(
+            pairs = pairs_of(image)
+            each = ir.let(ir.clamp(per_class, 0, max_total if self.class_agnostic else size))
+            problem = Problem(
                 scores=pairs.scores,
                 floor=lowest_key(score_threshold, pairs.scores.dtype, inclusive=inclusive),
                 coordinates=pairs.box,
                 box_dtype=args[0].dtype,
                 iou_threshold=ir.let(iou_threshold.astype(working_type(args[0].dtype))),
-                limit=ir.let(ir.minimum(each * classes, max_total)),
+                limit=ir.let(ir.minimum(each * ir.minimum(classes, 1), size * classes)),
                 centered=pairs.is_centered,
+                is_rotated=self.is_rotated,
+                eligible=None if self.multi_label else lambda i: pairs.is_best(i, classes),
+            )
+            if background is not None:
+                problem = replace(problem, eligible=lambda i: pairs.label(i) >= background)
+            if self.class_agnostic:
+                return problem
+            return replace(
+                problem,
+                limit=ir.let(ir.minimum(each * classes, max_total)),
                 classes=Classes(pairs.label, "int32"),
                 quota=Quota(classes, each, is_interleaved=not pairs.is_by_class),
-                eligible=None if background is None else lambda i: pairs.label(i) >= background,
             )
 
         room = ir.minimum(size * classes, max_total)
@@ -118,7 +147,7 @@ class Detector(Suppression):
             pairs = pairs_of(image)
             for slot in engine.across(kept.total):
                 pair = ir.let(kept.candidates[slot])
-                for n, corner in enumerate(_corners(pairs.box(pair), pairs.is_centered)):
+                for n, corner in enumerate(self._written(pairs.box(pair), pairs.is_centered)):
                     out_boxes[image, slot, n] = (
                         ir.clamp(corner, 0, 1) if self.clip_boxes else corner
                     )
@@ -126,15 +155,19 @@ class Detector(Suppression):
                 out_classes[image, slot] = pairs.label(pair) - (
                     0 if background is None else background
                 )
-            for array in (out_boxes, out_scores, out_classes):
+                if pairs.extras:
+                    out_extras[0].row(image, slot).assign(pairs.extras(pair))
+            for array in (out_boxes, out_scores, out_classes, *out_extras):
                 padding = array.row(image).part(kept.total).flatten()
                 for i in engine.across(padding.size):
                     padding[i] = PADDING
 
-
-def _corners(box: Memory, is_centered: bool) -> Sequence[Value]:
-    numbers = [widen(box[i]) for i in range(4)]
-    return make_box(numbers, centered=True)[:4] if is_centered else numbers
+    def _written(self, box: Memory, is_centered: bool) -> Sequence[Value]:
+        """A result's box: corners, unless it is rotated."""
+        numbers = [widen(box[i]) for i in range(5 if self.is_rotated else 4)]
+        if self.is_rotated or not is_centered:
+            return numbers
+        return make_box(numbers, centered=True).fields[:4]
 
 
 class CombinedNms(Detector):
@@ -220,6 +253,8 @@ def combined_nms(
     score_threshold: Any,
     *,
     clip_boxes: bool = False,
+    multi_label: bool = True,
+    class_agnostic: bool = False,
 ) -> Call:
     """Each image's best `max_total` detections after NMS within each class, best first.
 
@@ -228,8 +263,12 @@ def combined_nms(
     [batch, max_total], all zero-padded, and an int32 count [batch]. Of equal scores the lower
     class comes first, then the lower box. `clip_boxes` clamps the results' corners to [0, 1].
     `max_total` is a shape, so it cannot be a tensor. The other rules are those of `nms`.
+
+    Without `multi_label`, a box has only its best class. With `class_agnostic`, all boxes compete
+    as if of one class.
     """
-    operator = CombinedNms.shared(integer("max_total", max_total), bool(clip_boxes))
+    flags = bool(clip_boxes), bool(multi_label), bool(class_agnostic)
+    operator = CombinedNms.shared(integer("max_total", max_total), *flags)
     limit = limit_or_none("max_output_per_class", max_output_per_class)
     iou_threshold = fraction("iou_threshold", iou_threshold)
     return operator, (boxes, scores, limit, iou_threshold, score_threshold)

@@ -5,14 +5,17 @@ Every function works on scalars and on vectors alike.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import ir
 from ...ir import Value
+from .rotated import WIDE, Pair, RotatedBox
 
 _GOLDEN = 0x9E3779B1  # 2^32 over the golden ratio: multiplying by it scatters integers
+_BOUND_MARGIN = 1.001  # covers the rounding in a bound on the IoU
 
 
 def working_type(dtype: str) -> str:
@@ -42,19 +45,19 @@ def key_score(key: Value) -> Value:
     return ir.let(_flip_negatives(ir.let(key))).view(f"float{ir.bits_of(key.dtype)}")
 
 
-def _infinity_key(dtype: str) -> Value:
+def infinity_key(dtype: str) -> Value:
     """Infinity and NaN are made from keys, because TVM's C back end cannot write them."""
     bits = np.array(np.inf, working_type(dtype)).view(key_type(dtype))
     return ir.var(int(bits), key_type(dtype))
 
 
 def is_number(score: Value) -> Value:
-    return widen(score) <= key_score(_infinity_key(score.dtype))
+    return widen(score) <= key_score(infinity_key(score.dtype))
 
 
 def lowest_key(threshold: Value | None, dtype: str, *, inclusive: bool = False) -> Value:
     """The key of the lowest score of `dtype` that passes `threshold`."""
-    infinity = _infinity_key(dtype)
+    infinity = infinity_key(dtype)
     if threshold is None:
         return ir.let(-infinity)
     rounded = ir.let(threshold.astype(working_type(dtype)))
@@ -84,13 +87,35 @@ def scatter(label: Value) -> Value:
 
 
 class Box(NamedTuple):
-    """Ordered corners. `area` is NaN for a box that overlaps nothing."""
+    """Ordered corners. `area` is NaN for a box that overlaps nothing.
+
+    For a `rotated` box, the other fields are of an upright one around it.
+    """
 
     x1: Value
     y1: Value
     x2: Value
     y2: Value
     area: Value
+    rotated: RotatedBox | None = None
+
+    @property
+    def fields(self) -> list[Value]:
+        return [self.x1, self.y1, self.x2, self.y2, self.area, *(self.rotated or ())]
+
+    @staticmethod
+    def of(fields: Sequence[Value]) -> Box:
+        x1, y1, x2, y2, area, *rest = fields
+        return Box(x1, y1, x2, y2, area, RotatedBox(*rest) if rest else None)
+
+    @staticmethod
+    def dtypes(dtype: str, *, is_rotated: bool) -> list[str]:
+        """Of the `fields`, for coordinates of `dtype`."""
+        return [working_type(dtype)] * (9 if is_rotated else 5) + [WIDE] * (2 * is_rotated)
+
+
+def rotated_box(box: RotatedBox) -> Box:
+    return make_box(box.bounds(), centered=False)._replace(rotated=box)
 
 
 def make_box(coordinates: list[Value], *, centered: bool) -> Box:
@@ -105,14 +130,34 @@ def make_box(coordinates: list[Value], *, centered: bool) -> Box:
         corners = ir.minimum(a, c), ir.minimum(b, d), ir.maximum(c, a), ir.maximum(d, b)
     x1, y1, x2, y2 = map(ir.let, corners)
     area = ir.let((x2 - x1) * (y2 - y1))
-    infinity, nan = (ir.let(key_score(_infinity_key(area.dtype) + n)) for n in (0, 1))
+    infinity, nan = (ir.let(key_score(infinity_key(area.dtype) + n)) for n in (0, 1))
     return Box(x1, y1, x2, y2, ir.let(ir.select((area > 0) & (area < infinity), area, nan)))
 
 
 def iou(a: Box, b: Box) -> Value:
-    """Intersection over union, rounded at each step as onnxruntime rounds it, or NaN for none."""
+    """Of upright boxes: rounded at each step as onnxruntime rounds it, or NaN for none."""
+    intersection = _intersection(a, b)
+    return intersection / (ir.let(a.area + b.area) - intersection)
+
+
+def _intersection(a: Box, b: Box) -> Value:
     width = ir.let(ir.minimum(a.x2, b.x2) - ir.maximum(a.x1, b.x1))
     height = ir.let(ir.minimum(a.y2, b.y2) - ir.maximum(a.y1, b.y1))
-    # Clamping after the product, not before, keeps it from fusing with the subtraction below.
-    intersection = ir.let(ir.maximum(ir.maximum(width, 0) * height, 0))
-    return intersection / (ir.let(a.area + b.area) - intersection)
+    # Clamping after the product, not before, keeps it from fusing with a subtraction.
+    return ir.let(ir.maximum(ir.maximum(width, 0) * height, 0))
+
+
+def overlap(a: Box, b: Box, threshold: Value, is_due: Callable[[Value], Value] = ir.let) -> Value:
+    """The IoU, which may be given as 0 where it is not above `threshold`.
+
+    That of rotated boxes is worked out only if `is_due`, given where a cheap bound on it is above.
+    """
+    if a.rotated is None or b.rotated is None:
+        return ir.let(iou(a, b))
+    areas = [ir.let(box.width * box.height) for box in (a.rotated, b.rotated)]
+    most = ir.let(ir.minimum(_intersection(a, b), ir.minimum(*areas)))
+    may_exceed = most * _BOUND_MARGIN > threshold * (areas[0] + areas[1] - most)
+    result = ir.var(ir.constant(0, most.dtype).broadcast(most.lanes))
+    with ir.when(is_due(may_exceed & (a.area + b.area > 0))):
+        result.set(Pair.of(a.rotated, b.rotated).iou())
+    return result

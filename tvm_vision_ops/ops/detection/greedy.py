@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from ... import ir
 from ...ir import Memory, Value
 from .base import BoxOperator
-from .geometry import Box, iou, key_score, make_box, widen, working_type
+from .geometry import Box, key_score, make_box, overlap, rotated_box, widen, working_type
+from .rotated import RotatedBox
 
 
 class Classes(NamedTuple):
@@ -40,11 +41,12 @@ class Problem:
 
     scores: Memory
     floor: Value  # the lowest key that takes part: see `geometry.score_key`
-    coordinates: Callable[[Value], Memory]  # a candidate's four numbers
+    coordinates: Callable[[Value], Memory]  # a candidate's `box_numbers`
     box_dtype: str
     iou_threshold: Value  # a kept candidate suppresses a lesser one whose IoU is above this
     limit: Value  # on the number kept
     centered: bool = False
+    is_rotated: bool = False  # then a box is its centre, its size and its angle
     classes: Classes | None = None
     quota: Quota | None = None
     top_k: Value | None = None  # only so many of the best take part
@@ -57,12 +59,30 @@ class Problem:
     def size(self) -> Value:
         return self.scores.shape[0]
 
+    @property
+    def box_numbers(self) -> int:
+        return 5 if self.is_rotated else 4
+
+    @property
+    def field_types(self) -> list[str]:
+        return Box.dtypes(self.box_dtype, is_rotated=self.is_rotated)
+
+    @property
+    def upright_threshold(self) -> Value:
+        """For a spatial index: one box suppresses another only if this upright IoU is exceeded."""
+        return ir.let(ir.minimum(self.iou_threshold, 0)) if self.is_rotated else self.iou_threshold
+
     def box(self, coordinates: list[Value]) -> Box:
         """Under a negative threshold all boxes overlap enough, so they all become the same box."""
-        box = make_box(coordinates, centered=self.centered)
         all_overlap = ir.let(self.iou_threshold < 0)
-        pairs = zip((0, 0, 1, 1, 1), box, strict=True)
-        return Box(*(ir.let(ir.select(all_overlap, unit, given)) for unit, given in pairs))
+
+        def or_unit(given: Sequence[Value], unit: Sequence[int]) -> list[Value]:
+            return [ir.let(ir.select(all_overlap, *pair)) for pair in zip(unit, given, strict=True)]
+
+        if self.is_rotated:
+            return rotated_box(RotatedBox.of(or_unit(coordinates, (0, 0, 1, 1, 0))))
+        box = make_box(coordinates, centered=self.centered)
+        return Box.of(or_unit(box.fields, (0, 0, 1, 1, 1)))
 
     def decayed(self, score: Value, overlap: Value) -> Value:
         assert self.decay is not None
@@ -241,16 +261,16 @@ def _best_left(problem: Problem, scores: Memory, ranks: Memory) -> Value:
 def _thin_out(problem: Problem, kept: Value, scores: Memory, ranks: Memory) -> None:
     def box(candidate: Value) -> Box:
         coordinates = problem.coordinates(candidate)
-        return problem.box([widen(coordinates[i]) for i in range(4)])
+        return problem.box([widen(coordinates[i]) for i in range(problem.box_numbers)])
 
     classes, kept_box = problem.classes, box(kept)
     for other in ir.loop(problem.size):
         live = ranks[other] != _OUT
         with ir.when(live & (classes.of(other) == classes.of(kept)) if classes else live):
-            overlap = ir.let(iou(kept_box, box(other)))
+            iou = overlap(kept_box, box(other), problem.iou_threshold)
             if problem.decay is not None:
-                with ir.when(overlap > 0):
-                    scores[other] = problem.decayed(scores[other], overlap)
+                with ir.when(iou > 0):
+                    scores[other] = problem.decayed(scores[other], iou)
             faded = scores[other] < key_score(problem.floor)
-            with ir.when((overlap > problem.iou_threshold) | faded):
+            with ir.when((iou > problem.iou_threshold) | faded):
                 ranks[other] = _OUT

@@ -1,16 +1,17 @@
-"""nms and batched_nms: one list of boxes, as in torchvision."""
+"""nms, batched_nms and nms_rotated: one list of boxes, as in torchvision."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from ... import ir
 from ...core.operands import (
     FLOATS,
     INTEGERS,
     Limit,
+    Scalar,
     Shape,
     Spec,
     Tensor,
@@ -26,6 +27,7 @@ from .geometry import lowest_key, widen, working_type
 from .greedy import Classes, Engine, Problem, Suppression, Tasks
 
 PADDING = -1
+_CLASS_IDS = Tensor("class_ids", (*INTEGERS, *FLOATS), (("boxes",),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +35,8 @@ class Nms(Suppression):
     pads: bool = True
 
     name = "nms"
-    result_count = 2
-    operands = (
+    result_count, is_rotated = 2, False
+    operands: ClassVar[tuple[Tensor | Scalar, ...]] = (
         Tensor("boxes", FLOATS, (("boxes", 4),)),
         Tensor("scores", FLOATS, (("boxes",),)),
         Threshold("iou_threshold"),
@@ -67,6 +69,7 @@ class Nms(Suppression):
                 box_dtype=boxes.dtype,
                 iou_threshold=ir.let(iou_threshold.astype(working_type(boxes.dtype))),
                 limit=ir.let(limit),
+                is_rotated=self.is_rotated,
                 classes=self.classes(args),
             )
 
@@ -83,14 +86,24 @@ class Nms(Suppression):
 
 class BatchedNms(Nms):
     name = "batched_nms"
-    operands = (*Nms.operands, Tensor("class_ids", (*INTEGERS, *FLOATS), (("boxes",),)))  # type: ignore[assignment]
+    operands = (*Nms.operands, _CLASS_IDS)
 
-    def classes(self, args: Sequence[Any]) -> Classes:
-        class_ids = args[5]
+    def classes(self, args: Sequence[Any]) -> Classes | None:
+        if (class_ids := args[5]) is None:
+            return None
         return Classes(lambda box: widen(class_ids[box]), working_type(class_ids.dtype))
 
 
-_NMS, _BATCHED_NMS = Nms(), BatchedNms()
+class RotatedNms(BatchedNms):
+    name, is_rotated = "nms_rotated", True
+    operands = (
+        Tensor("boxes", FLOATS, (("boxes", 5),)),
+        *Nms.operands[1:],
+        replace(_CLASS_IDS, optional=True),
+    )
+
+
+_NMS, _BATCHED_NMS, _ROTATED_NMS = Nms(), BatchedNms(), RotatedNms()
 
 
 @public(lambda shape, dtype: example_boxes(shape, shape, dtype), "BOXES")
@@ -131,3 +144,23 @@ def batched_nms(
     limit = limit_or_none("max_output", max_output)
     iou_threshold = fraction("iou_threshold", iou_threshold)
     return _BATCHED_NMS, (boxes, scores, iou_threshold, score_threshold, limit, class_ids)
+
+
+def _rotated_example(shape: tuple[int, ...], dtype: str) -> dict[str, Any]:
+    return example_boxes(shape, shape, dtype) | {"boxes": Spec((*shape, 5), dtype)}
+
+
+@public(_rotated_example, "BOXES")
+def nms_rotated(
+    boxes: Any,
+    scores: Any,
+    iou_threshold: Any,
+    *,
+    class_ids: Any = None,
+    score_threshold: Any = None,
+    max_output: Any = None,
+) -> Call:
+    """`nms`, or with `class_ids` `batched_nms`, of boxes [n, 5] as `box_iou_rotated` takes them."""
+    limit = limit_or_none("max_output", max_output)
+    iou_threshold = fraction("iou_threshold", iou_threshold)
+    return _ROTATED_NMS, (boxes, scores, iou_threshold, score_threshold, limit, class_ids)

@@ -1,1 +1,1 @@
-"""resize_area, its windows of source pixels, and how a sum becomes a pixel."""
+"""The resizes, their windows of source pixels, and how a sum becomes a pixel."""

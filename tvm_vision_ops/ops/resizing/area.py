@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,32 +12,23 @@ from ... import ir
 from ...core import stages
 from ...core.operands import (
     FLOATS,
-    Extent,
-    Shape,
-    SignatureError,
     Spec,
-    Tensor,
-    declared,
-    dtype_name,
+    choice,
 )
-from ...core.operator import Call, Regular, Requirement
+from ...core.operator import Call
 from ...core.registry import public
 from ...ir import Index, Memory, Value
+from .images import IS_PLANAR, ImageResize, extents, image_options, size_pair
 from .pixels import Finish, real_type
 from .windows import Axis, Window
 
-DTYPES = ("uint8", "uint16", "int32", *FLOATS)
-IS_PLANAR = {"NHWC": False, "HWC": False, "NCHW": True, "CHW": True}
 MODES = "exact", "adaptive"
-# Of an image, and of a row's elements. A sum of so many int32 still fits 64 bits.
-MAX_PIXELS = 2**31 - 1
 # Up to this many roundings, a float32 mean is within 1e-5 of the pixels' magnitude.
 MAX_FLOAT32_TAPS = 128
-COLOURS, CHANNELS_USUAL = (1, 3, 4), 16  # an image's channels, and the most that raise no doubt
 
 
 @dataclass(frozen=True, eq=False)
-class ResizeArea(Regular):
+class ResizeArea(ImageResize):
     layout: str
     align_corners: bool
     mode: str
@@ -48,7 +38,6 @@ class ResizeArea(Regular):
     std: Sequence[float] | None
 
     name = "resize_area"
-    operands = Tensor("x", DTYPES), Extent("size[0]"), Extent("size[1]")
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
         x, dtype = args[0], str(args[0].dtype)
@@ -91,44 +80,10 @@ class ResizeArea(Regular):
         pairs = zip(given, resized, strict=True)
         return [Axis.between(ir.as_value(n), ir.as_value(m), **options) for n, m in pairs]
 
-    def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
-        if not 2 <= len(args[0].shape) <= 4:
-            raise SignatureError(f"x must have 2, 3 or 4 axes, not {len(args[0].shape)}")
-        _, height, width, channels = extents(args[0].shape, self.layout)
-        yield height * width > 0, "x has no pixels"
-        yield height * width <= MAX_PIXELS, "x has 2^31 pixels or more"
-        for name, columns in (("x", width), ("size", args[2])):
-            yield columns * channels <= MAX_PIXELS, f"a row of {name} has 2^31 elements or more"
-        for extent in args[1:]:
-            yield extent > 0, "size must be positive"
-        for name, numbers in (("mean", self.mean), ("std", self.std)):
-            if numbers and len(numbers) > 1:
-                yield channels == len(numbers), f"{name} must have one number for each channel"
-
-    def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
-        x, *size = args
-        if all(isinstance(n, int) for n in size) and math.prod(size) > MAX_PIXELS:
-            raise ValueError(f"size has 2^31 pixels or more: {size}")
-        channels = extents(x.shape, self.layout)[3:] if len(x.shape) > 2 else ()
-        image = (*channels, *size) if IS_PLANAR[self.out_layout] else (*size, *channels)
-        return ((*x.shape[:-3], *image),)
-
-    def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
-        keeps_type = args[0].dtype in FLOATS or not (self.mean or self.std)
-        return (self.out_dtype or (args[0].dtype if keeps_type else "float32"),)
-
 
 def wide_type(dtype: str) -> str:
     """The type that holds any weighted sum of such pixels."""
     return "float64" if dtype in FLOATS else "int64"
-
-
-def extents(shape: Sequence[Any], layout: str) -> tuple[Any, ...]:
-    """(images, height, width, channels), whatever the rank."""
-    if len(shape) == 2:
-        return 1, *shape, 1
-    a, b, c = shape[-3:]
-    return math.prod(shape[:-3]), *((b, c, a) if IS_PLANAR[layout] else (a, b, c))
 
 
 class Resizing:
@@ -181,34 +136,6 @@ class Resizing:
         return ir.let(pixel * self.channels + plane % self.channels)
 
 
-def _numbers(name: str, given: Any) -> tuple[float, ...] | None:
-    if given is None:
-        return None
-    try:
-        numbers = tuple(np.asarray(given, "float64").ravel().tolist())
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must be a number, or one for each channel: {given!r}") from None
-    if not numbers or not all(map(math.isfinite, numbers)) or (name == "std" and 0 in numbers):
-        raise ValueError(f"{name} must be finite{' and not 0' * (name == 'std')}: {given!r}")
-    return numbers
-
-
-def _default_layout(x: Any) -> str:
-    shape = declared(x)[0]
-    if len(shape) > 2 and shape[-3] in COLOURS and min(shape[-2:]) > CHANNELS_USUAL:
-        raise ValueError(f'x looks channels-first: {list(shape)}. Pass layout="NCHW" or "NHWC"')
-    return "NHWC"
-
-
-def _check_units(x: Any, mean: Sequence[float] | None, std: Sequence[float] | None) -> None:
-    are_fractions = mean and std and all(0 < n < 1 for n in (*mean, *std))
-    if are_fractions and "int" in str(dtype := declared(x)[1]):
-        raise ValueError(
-            f"mean and std are for pixels from 0 to 1, but x is {dtype}: give them in its units, "
-            "such as 255 times as large"
-        )
-
-
 @public(lambda shape, dtype: {"x": Spec(shape, dtype), "size": (224, 224)})
 def resize_area(
     x: Any,
@@ -234,21 +161,7 @@ def resize_area(
     become float32. Integer results are rounded once, to nearest with ties to even, and saturate.
     A NaN reaches only the results that cover it, and becomes 0 in an integer.
     """
-    layout = _default_layout(x) if layout is None else layout
-    out_layout = layout if out_layout is None else out_layout
-    for name, given in (("layout", layout), ("out_layout", out_layout)):
-        if not (isinstance(given, str) and given in IS_PLANAR):
-            raise ValueError(f"{name} must be {' or '.join(IS_PLANAR)}: {given!r}")
-    if mode not in MODES:
-        raise ValueError(f"mode must be {' or '.join(MODES)}: {mode!r}")
-    if align_corners and mode != "exact":
+    layout, *options = image_options(x, layout, out_dtype, out_layout, mean, std)
+    if choice("mode", mode, MODES) != "exact" and align_corners:
         raise ValueError("align_corners is only for the exact mode")
-    out_dtype = None if out_dtype is None else dtype_name("out_dtype", out_dtype, DTYPES)
-    try:
-        height, width = size
-    except (TypeError, ValueError):
-        raise TypeError(f"size must be a pair (height, width): {size!r}") from None
-    statistics = _numbers("mean", mean), _numbers("std", std)
-    _check_units(x, *statistics)
-    attributes = layout, bool(align_corners), mode, out_dtype, out_layout, *statistics
-    return ResizeArea.shared(*attributes), (x, height, width)
+    return ResizeArea.shared(layout, bool(align_corners), mode, *options), (x, *size_pair(size))

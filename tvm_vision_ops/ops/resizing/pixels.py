@@ -59,6 +59,10 @@ class Finish:
             if share.dtype != self.real:
                 share = ir.let(1 / total.astype(self.real))
             mean = quotient.astype(self.real) + remainder.astype(self.real) * share
+        return self.converted(mean, statistics)
+
+    def converted(self, mean: Value, statistics: Sequence[Value]) -> Value:
+        """The result for a pixel that is `real`."""
         if statistics:
             mean = (ir.let(mean) - statistics[0]) * statistics[1]
         if self.dtype.startswith("float"):

@@ -17,7 +17,7 @@ from ....importers import submodels
 from ....importers.errors import naming
 from ....ir import compat
 from ....ir.compat import Expr
-from ....ops.roi_align import RoiAlign
+from ....ops.sampling.roi_align import RoiAlign
 from ..nodes import make_node
 from . import onnx
 from .dynamic import Dynamic

@@ -14,7 +14,7 @@ from tvm.relay.frontend.common import infer_value
 from .... import ops
 from ....core.patching import Patches
 from ....ir.compat import Expr
-from ....ops.roi_align import RoiAlign
+from ....ops.sampling.roi_align import RoiAlign
 from ..nodes import make_node
 from .dynamic import channels_last, kept, sliced
 

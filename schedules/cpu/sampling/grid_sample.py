@@ -1,0 +1,138 @@
+"""grid_sample: through blocks of channels where those pay, and else straight from the planes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tvm_vision_ops import ir
+from tvm_vision_ops.core import strategy
+from tvm_vision_ops.core.knobs import Knob
+from tvm_vision_ops.ir import Index, Memory, Value
+from tvm_vision_ops.ir.compat import Target
+from tvm_vision_ops.ops.sampling import taps
+from tvm_vision_ops.ops.sampling.grid_sample import TAPS, GridSample
+from tvm_vision_ops.ops.sampling.taps import Tap
+
+from .. import llvm, threads
+from ..simd import Simd
+from .blocks import Blocks, Points
+
+TILE = 64  # points
+# Transposing pays from so many channels on, unless there are more pixels than this for each point.
+MIN_CHANNELS = Knob("cpu.grid_sample.blocked_channels", 12, 1, 1 << 30)
+MAX_PIXELS_PER_POINT = 3
+
+
+class _Job:
+    def __init__(self, operator: GridSample, simd: Simd, args: Sequence[Any], out: Memory) -> None:
+        self.operator, self.simd, self.blocks = operator, simd, Blocks(simd, args[0].dtype)
+        self.images, self.channels, *self.sides = map(ir.let, args[0].shape)
+        self.area, self.points = (
+            ir.let(self.sides[0] * self.sides[1]),
+            ir.let(args[1].size // args[1].shape[0] // 2),
+        )
+        self.x, self.out = (
+            a.reshape(self.images, self.channels, n)
+            for a, n in ((args[0], self.area), (out, self.points))
+        )
+        self.grid, self.team = (
+            args[1].reshape(self.images, self.points * 2),
+            threads.workers_for(out.size * 4),
+        )
+
+    def taps(self, image: Value, start: Value, count: Index) -> list[list[Tap]]:
+        """Down and across, for a vector of points."""
+        lanes = self.blocks.lanes
+        both = self.simd.load(self.grid.row(image), start * 2, count * 2, lanes * 2)
+        both = ir.let(both.astype(self.blocks.dtype))
+        coordinates = (ir.let(ir.shuffle([both], range(n, lanes * 2, 2))) for n in (1, 0))
+        return list(map(self.operator.taps, coordinates, self.sides))
+
+
+@strategy.register(GridSample, "llvm")
+def schedule(
+    operator: GridSample, target: Target, args: Sequence[Any], results: Sequence[Memory]
+) -> None:
+    with llvm.kernel(), ir.when(results[0].size > 0):
+        job = _Job(operator, Simd(target), args, results[0])
+        is_dense = job.points * TAPS[operator.mode] * MAX_PIXELS_PER_POINT >= job.area * 2
+        with ir.when((job.channels >= MIN_CHANNELS()) & is_dense):
+            _by_blocks(job)
+        with ir.otherwise():
+            _from_planes(job)
+
+
+def _by_blocks(job: _Job) -> None:
+    blocks, simd = job.blocks, job.simd
+    for tasks in blocks.tasks(job.images, job.channels, job.team):
+        pixels, points = (
+            blocks.room(job.area + 1),
+            Points(blocks, TILE, TAPS[job.operator.mode] ** 2),
+        )
+        for image, channel, channels, (part, parts) in tasks:
+            for start, count in simd.chunks(0, job.area, blocks.lanes):
+                blocks.to_pixels(job.x.row(image).part(channel, channels), start, count, pixels)
+            pixels.row(job.area).fill(0)
+            end, out = (
+                ir.let(job.points * (part + 1) // parts),
+                job.out.row(image).part(channel, channels),
+            )
+            for first in llvm.rolled(job.points * part // parts, end, TILE):
+                size = ir.let(ir.minimum(end - first, TILE))
+                for start in llvm.rolled(0, size, blocks.lanes):
+                    points.note(
+                        start,
+                        taps.corners(*job.taps(image, first + start, size - start)),
+                        job.sides,
+                    )
+                points.sample(pixels, size)
+                blocks.store_planes(points.results, size, out, first)
+
+
+def _from_planes(job: _Job) -> None:
+    """A tile of points at a time, and in that a plane at a time."""
+    lanes, count = job.blocks.lanes, TAPS[job.operator.mode]
+    tiles = ir.let(ir.ceil_div(job.points, TILE * 4))
+    can_pair = (job.sides[1] > 1) & (count == 2)
+    for first_task, tasks in threads.ranges(ir.let(job.images * tiles), job.team):
+        table = Points(job.blocks, TILE * 4, count**2)
+        for run in ir.cases([(can_pair, 2), (ir.TRUE, 1)] if count == 2 else [(ir.TRUE, 1)]):
+            for task in llvm.rolled(first_task, first_task + tasks):
+                image, first = ir.let(task // tiles), ir.let(task % tiles * (TILE * 4))
+                size = ir.let(ir.minimum(job.points - first, TILE * 4))
+                for start in llvm.rolled(0, size, lanes):
+                    rows, columns = job.taps(image, first + start, size - start)
+                    columns = _adjacent(columns, job.sides[1]) if run == 2 else columns
+                    for n, (row, column, weight) in enumerate(taps.corners(rows, columns)):
+                        table.places[n, start] = row * ir.let(job.sides[1].astype("int32")) + column
+                        table.weights[n, start] = weight.broadcast(lanes)
+                for channel in llvm.rolled(job.channels):
+                    plane, out = job.x.row(image, channel), job.out.row(image, channel).part(first)
+                    for start, present in job.simd.chunks(0, size, lanes):
+                        job.simd.store(out, start, present, _sum(table, plane, start, run))
+
+
+def _adjacent(columns: Sequence[Tap], width: Value) -> list[Tap]:
+    """The same two taps on neighbouring pixels, even at an edge, so that one load takes both."""
+    left = ir.let(ir.minimum(columns[0].place, ir.let((width - 2).astype("int32"))))
+
+    def at(place: Value) -> Tap:
+        first, second = (ir.select(own == place, weight, 0) for own, weight in columns)
+        return Tap(place, ir.let(first + second))
+
+    return [at(left), at(ir.let(left + 1))]
+
+
+def _sum(table: Points, plane: Memory, start: Value, run: int) -> Value:
+    """A vector of points. Each load takes the `run` pixels of as many consecutive taps."""
+    lanes, terms = table.blocks.lanes, []
+    for n in range(0, table.taps, run):
+        places = (ir.let(table.places[n, start + lane].astype(ir.INDEX)) for lane in range(lanes))
+        loads = [ir.let(plane.load(place, run)) for place in places]
+        for part in range(run):
+            pixels = ir.let(ir.shuffle(loads, range(part, lanes * run, run)))
+            terms.append(
+                taps.weighted(pixels, ir.let(table.weights.load((n + part, start), lanes)))
+            )
+    return ir.let(sum(terms[1:], terms[0]))
