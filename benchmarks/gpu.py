@@ -13,6 +13,7 @@ import torch
 from tvm_vision_ops.arrays.cuda.kernels import device_target
 
 from . import gpu_peers, in_tvm
+from .irregular import TOLERANCES
 from .report import report
 from .suites import GPU_SUITES
 
@@ -88,6 +89,8 @@ def is_right(operator, answer, expected, *, strict):
         return np.allclose(*pairs[0], rtol=2e-7 if strict else 1e-3, atol=0)
     if operator == "sparse_dot" or "hessian" in operator:
         return np.abs(np.subtract(*pairs[0])).max() < 1e-4 * np.abs(pairs[0][1]).max()
+    if operator in TOLERANCES:
+        return np.abs(np.subtract(*pairs[0])).max() <= TOLERANCES[operator][not strict]
     if operator == "resize_area" and (pairs[0][1].dtype.kind == "f" or not strict):
         given, wanted = (array.astype("float32") for array in pairs[0])
         if strict:

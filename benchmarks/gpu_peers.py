@@ -11,6 +11,17 @@ class Torch:
     nms, batched_nms = staticmethod(ops.nms), staticmethod(ops.batched_nms)
     hessian, conv2d_hessian = staticmethod(in_torch.hessian), staticmethod(in_torch.conv2d_hessian)
 
+    topk, argsort, box_iou = map(staticmethod, (torch.topk, torch.argsort, ops.box_iou))
+
+    def roi_align(self, x, rois, bins, ratio):
+        return ops.roi_align(x, rois, bins, 1.0, ratio, True)
+
+    def grid_sample(self, x, grid):
+        return torch.nn.functional.grid_sample(x, grid, align_corners=False)
+
+    def deform_conv2d(self, x, offset, weight, mask):
+        return ops.deform_conv2d(x, offset, weight, None, 1, 1, 1, mask)
+
     def cumsum(self, x, axis):
         return x.cumsum(axis, dtype=x.dtype)
 

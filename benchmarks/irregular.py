@@ -29,7 +29,7 @@ def _distinct(rng, shape):
     """No two in a row are equal, so that peers which break ties otherwise agree."""
     levels = np.sort(rng.standard_normal(shape[-1])).astype("float32")
     levels = np.maximum.accumulate(levels + np.arange(shape[-1], dtype="float32") * 1e-6)
-    return rng.permuted(np.broadcast_to(levels, shape), axis=-1)
+    return rng.permuted(np.tile(levels, (*shape[:-1], 1)), axis=-1)
 
 
 def topk_case(shape, k):

@@ -374,6 +374,23 @@ GPU_SUITES = {
         "cpu",
         least_goal=2,
     ),
+    "irregular": Suite(
+        [
+            case
+            for name in (
+                "roi-align",
+                "topk",
+                "rotated-nms",
+                "deform-conv",
+                "grid-sample",
+                "frames",
+                "argsort",
+                "iou",
+            )
+            for case in SUITES[name].cases[::2]
+        ],
+        "cpu",
+    ),
     "sparse": Suite(_SKEWED, "cpu", least_goal=1.5),
     "gather": Suite(_LOOKUPS[::2], "cpu"),
     "hessian": Suite([*_DENSE[::2], *_CONVOLUTIONS[::2]], "cpu"),

@@ -29,7 +29,7 @@ THOROUGH_ON_RELAY = {
 QUICK = (
     r"each_interface|test_nms\[\w+-nms|test_indices|test_tensorflow_format"
     r"|shared_or_by_class|test_ranks|frame_becomes|products_overflow"
-    r"|test_tvms_operator.*static|test_patches|test_compute|test_records|test_guards"
+    r"|test_tvms_operator.*static|taken_over\[topk\]|test_patches|test_compute|test_records|test_guards"
     r"|networks/test_model.py::(?!test_bench)|corpus.*(static-0|written-loop-for)\]"
 )
 

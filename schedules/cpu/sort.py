@@ -108,7 +108,7 @@ def _network_sort(
 ) -> Value:
     """Sorts one word per item: the leading bits of its key, then its position.
 
-    Leaves the result in the second row, and says whether those bits were enough.
+    Leaves the result in the second row, and says whether those bits were nearly enough.
     """
     lanes, position_bits = simd.lanes, ir.let(bit_length(count - 1))
     dropped = ir.let(
@@ -121,14 +121,27 @@ def _network_sort(
         words[start] = ir.select(simd.first(count - start), word, 2**32 - 1)
     bitonic.sort_ascending(simd, words, ir.let(ir.ceil_div(count, lanes)))
 
-    misplaced, previous = ir.var(0), ir.var(0, dropped.dtype)
+    def item_of(word: Value) -> Value:
+        return ir.let((word & ((1 << shift) - 1)).astype(ir.INDEX))
+
+    # Keys that differ only in the dropped bits may be out of order. Insertion mends a few.
+    moves_left, farthest = ir.var(count), ir.var(0, dropped.dtype)
     for place in ir.loop(count):
-        item = ir.let((words[place] & ((1 << shift) - 1)).astype(ir.INDEX))
-        values[1, place] = values[0, item]
-        current = ir.let(distance(keys[0, item]))
-        misplaced += ir.select(current < previous, 1, 0)
-        previous.set(current)
-    return misplaced == 0
+        word = ir.let(words[place])
+        current = ir.let(distance(keys[0, item_of(word)]))
+        with ir.when(current < farthest):
+            slot, is_moving = ir.var(place), ir.var(moves_left > 0)
+            with ir.while_(is_moving):
+                words[slot] = words[slot - 1]
+                slot += -1
+                moves_left += -1
+                before = ir.let(distance(keys[0, item_of(words[ir.maximum(slot - 1, 0)])]))
+                is_moving.set((slot > 0) & (before > current))
+            words[slot] = word
+        farthest.set(ir.maximum(farthest, current))
+    for place in ir.loop(count):
+        values[1, place] = values[0, item_of(words[place])]
+    return moves_left > 0
 
 
 def _radix_sort(

@@ -1,6 +1,7 @@
 """python -m corpus.tabulate: runs the corpus with nothing refused, and writes down what is right.
 
 That is this host's half of `tested.json` and of `outcomes.json`, and the table in the manual.
+Arguments such as `-k resize` go to pytest: then the other cases keep their outcomes.
 """
 
 import collections
@@ -67,6 +68,11 @@ def main():
         [reports],
     )
     right = set().union(*(features(report) for report in reports.values() if report.passed))
+    earlier = []
+    if sys.argv[1:]:
+        known = json.loads(tested.FILE.read_text())[compat.GRAPH_LEVEL]
+        right |= {(kind, feature) for kind, own in known.items() for feature in ("", *own.split())}
+        earlier = json.loads(corpus.OUTCOMES.read_text())[compat.GRAPH_LEVEL]["refused"]
     # A wrong case will be refused if it has a feature that no right one has.
     if wrong := [name for name, r in reports.items() if r.failed and features(r) <= right]:
         sys.exit(f"These are wrong, and would not be refused: {wrong}")
@@ -74,7 +80,8 @@ def main():
     for kind, feature in sorted(right):
         kinds[kind].append(feature)
     listed = update(Path(tested.FILE), {kind: " ".join(own).strip() for kind, own in kinds.items()})
-    refused = sorted(name for name, report in reports.items() if not report.passed)
+    failed = {name for name, report in reports.items() if not report.passed}
+    refused = sorted(failed | (set(earlier) - reports.keys()))
     update(corpus.OUTCOMES, {"refused": refused})
     before, _, after = MANUAL.read_text().split(MARK)
     MANUAL.write_text(f"{before}{MARK}\n\n{table(listed)}\n\n{MARK}{after}")

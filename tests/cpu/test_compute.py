@@ -13,11 +13,23 @@ CALLS = {
     "resize_area": ((2, 9, 7, 3), lambda ops, x: ops.resize_area(x, (4, 5))),
     "hessian": ((2, 9, 7), lambda ops, x: ops.hessian(x)),
     "conv2d_hessian": ((2, 5, 4, 3), lambda ops, x: ops.conv2d_hessian(x, 2, padding=1)),
+    "resize": ((1, 9, 7, 3), lambda ops, x: ops.resize(x, (4, 9), mode="cubic", antialias=True)),
+    "letterbox": ((9, 5, 3), lambda ops, x: ops.letterbox(x, 8, mean=2.0, std=3.0)),
+    "box_iou": ((6, 4), lambda ops, x: ops.box_iou(x, x)),
+    "box_iou_rotated": ((6, 5), lambda ops, x: ops.box_iou_rotated(x, x)),
+    "grid_sample": ((2, 3, 4, 2), lambda ops, x: ops.grid_sample(x, x)),
+}
+OF_SEVERAL = {
+    "roi_align": ([(1, 2, 4, 5), (3, 5)], lambda ops, *x: ops.roi_align(*x, 2, spatial_scale=4.0)),
+    "deform_conv2d": (
+        [(1, 2, 3, 4), (1, 4, 2, 4), (3, 2, 2, 1)],
+        lambda ops, *x: ops.deform_conv2d(*x),
+    ),
 }
 
 
 def test_only_the_regular_operators_have_one():
-    assert set(vars(tvo.te.compute)) == {*CALLS, "gather"}
+    assert set(vars(tvo.te.compute)) == {*CALLS, *OF_SEVERAL, "gather"}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -30,6 +42,14 @@ def test_it_is_no_extern_and_equals_the_kernel(name, rng):
         build_te(lambda x: call(tvo.te.compute, x), [(shape, "float32")], "llvm"),
     )
     np.testing.assert_allclose(run(x)[0], call(tvo, x), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", OF_SEVERAL)
+def test_of_several_tensors(name, rng):
+    shapes, call = OF_SEVERAL[name]
+    arrays = [rng.random(shape, "float32") for shape in shapes]
+    run = build_te(lambda *x: call(tvo.te.compute, *x), [(s, "float32") for s in shapes], "llvm")
+    np.testing.assert_allclose(run(*arrays)[0], call(tvo, *arrays), rtol=1e-5)
 
 
 def test_gather_raises_in_a_stage_before(rng):

@@ -34,6 +34,16 @@ SHAPES = {
     "gather": lambda n: ((99, 5), {"lookups": 99 * n}),
     "hessian": lambda n: ((9 * n, 21), {}),
     "conv2d_hessian": lambda n: ((1, n, 3, 17), {}),
+    "topk": lambda n: ((3, 90 * n), {"k": 7}),
+    "argsort": lambda n: ((3, 9 * n), {}),
+    "nms_rotated": lambda n: ((9 * n,), {}),
+    "box_iou": lambda n: ((n, 50), {}),
+    "box_iou_rotated": lambda n: ((n, 50), {}),
+    "roi_align": lambda n: ((n, 1, 9, 9, 9), {}),
+    "grid_sample": lambda n: ((1, 3, n, 19), {}),
+    "deform_conv2d": lambda n: ((1, 5, n, 9), {}),
+    "resize": lambda n: ((1, n, 37, 3), {"size": (n // 3 + 1, 11)}),
+    "letterbox": lambda n: ((1, n, 37, 3), {"size": (n // 3 + 1, 11)}),
 }
 
 

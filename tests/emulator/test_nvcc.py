@@ -50,6 +50,17 @@ CALLS = {
     ),
 }
 KERNELS = [(name, dtype) for name in CALLS for dtype in ("float32", "float64")]
+FLOAT32_CALLS = {
+    "topk": lambda tensor: tvo.te.topk(tensor(_, _), 5),
+    "nms_rotated": lambda tensor: tvo.te.nms_rotated(tensor(_, 5), tensor(_), 0.5),
+    "box_iou_rotated": lambda tensor: tvo.te.box_iou_rotated(tensor(_, 5), tensor(_, 5)),
+    "roi_align": lambda tensor: tvo.te.roi_align(tensor(_, _, _, _), tensor(_, 5), 7),
+    "grid_sample": lambda tensor: tvo.te.grid_sample(tensor(_, _, _, _), tensor(_, _, _, 2)),
+    "deform_conv2d": lambda tensor: tvo.te.deform_conv2d(*(tensor(_, _, _, _) for __ in range(3))),
+    "letterbox": lambda tensor: tvo.te.letterbox(tensor(_, _, 3), 99, mode="cubic", antialias=True),
+}
+CALLS |= FLOAT32_CALLS
+KERNELS += [(name, "float32") for name in FLOAT32_CALLS]
 KERNELS += [(name, "float16") for name in ("cumsum", "get_valid_counts", "classic")]
 KERNELS += [("cumsum", "int64"), ("cumsum of all", "bool"), ("cumprod", "int8")]
 KERNELS += [("resize_area", dtype) for dtype in ("uint8", "uint16", "int32", "float16")]

@@ -31,6 +31,9 @@ CASES = [
     ("hessian", (300 * SCALE, 70), "float32", {}),
     ("conv2d_hessian", (SCALE, 8, 9, 2 * SCALE + 1), "float32", {}),
     ("conv2d_hessian", (1, 5 * SCALE, 9, 5), "float32", {"groups": 5}),
+    ("topk", (2, 900 * SCALE), "float32", {"k": 70}),
+    ("grid_sample", (1, 19, 2 * SCALE, 9), "float32", {}),
+    ("deform_conv2d", (1, 5, 3 * SCALE, 9), "float32", {}),
 ]
 WINDOWS = {"windows": [(3, 1, 1, 1, 1)] * 2, "views": [(), ()]}
 LAYERS = {

@@ -13,9 +13,12 @@ from .. import ops
 from ..core.interop import Array
 from ..core.operator import Call
 from ..ops.checked import Checked
+from ..ops.sampling.deform_conv import DeformConv
+from ..ops.sampling.grid_sample import TAPS
 from ..ops.sampling.roi_align import RoiAlign
 from . import errors
 from .plain import guards
+from .plain.resize import KERNEL_SIZE
 
 
 @contextmanager
@@ -65,6 +68,38 @@ def roi_align(attributes: Mapping[str, Any]) -> RoiAlign:
         max(given("sampling_ratio", 0), 0),
         given("coordinate_transformation_mode") == b"half_pixel",
         given("mode", b"avg").decode(),
+    )
+
+
+def grid_sample(inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Call:
+    mode, padding = (
+        attributes.get("mode", b"linear").decode(),
+        attributes.get("padding_mode", b"zeros").decode(),
+    )
+    mode = mode if mode in TAPS else f"bi{mode}"
+    is_aligned = bool(attributes.get("align_corners"))
+    return ops.grid_sample.describe(
+        inputs[0], inputs[1], mode=mode, padding_mode=padding, align_corners=is_aligned
+    )
+
+
+def deform_conv(inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Call:
+    x, weight, offset, bias, mask = (*inputs, None, None)[:5]
+    usual = {"strides": [1, 1], "pads": [0] * 4, "dilations": [1, 1]}
+    stride, padding, dilation = (list(attributes.get(name, usual[name])) for name in usual)
+    return DeformConv(stride, padding, dilation), (x, offset, weight, bias, mask)
+
+
+def resize(x: Any, attributes: Mapping[str, Any]) -> Call | None:
+    """None unless the rule for Resize has chosen this package's kernel, and noted the size."""
+    if KERNEL_SIZE not in attributes:
+        return None
+    given = {name: a.decode() if isinstance(a, bytes) else a for name, a in attributes.items()}
+    names = "mode", "antialias", "cubic_coeff_a", "exclude_outside"
+    options: dict[str, Any] = {name: given[name] for name in names if name in given}
+    coordinates = given.get("coordinate_transformation_mode", "half_pixel")
+    return ops.resize.describe(
+        x, given[KERNEL_SIZE], layout="NCHW", coordinates=coordinates, **options
     )
 
 

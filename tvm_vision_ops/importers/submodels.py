@@ -65,25 +65,6 @@ def module_of(
     return host.convert(simplified(helper.make_model(graph, opset_imports=opsets)))
 
 
-def deform_conv2d(
-    host: Host, x: Expr, weights: Expr, offsets: Expr, mask: Expr, *rest: Any
-) -> Expr:
-    """torchvision's operator, as ONNX's."""
-    bias, *window, groups, offset_groups, has_mask = rest
-    given = {"x": x, "weights": weights, "offsets": offsets, "bias": bias}
-    given |= {"mask": mask} if has_mask else {}
-    options: dict[str, Any] = {
-        "strides": window[:2],
-        "pads": window[2:4] * 2,
-        "dilations": window[4:],
-    }
-    node = helper.make_node(
-        "DeformConv", list(given), ["y"], group=groups, offset_group=offset_groups, **options
-    )
-    types = {name: host.type_of(tensor) for name, tensor in given.items()}
-    return host.call(module_of(host, [node], types, ["y"], opset=19), list(given.values()))
-
-
 def _declared(name: str, given: Type) -> onnx.ValueInfoProto:
     shape = [f"{name}_{axis}" if n is None else n for axis, n in enumerate(given.shape)]
     element = helper.np_dtype_to_tensor_dtype(np.dtype(given.dtype))

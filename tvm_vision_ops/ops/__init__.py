@@ -5,6 +5,7 @@ The functions here carry each operator's public signature and documentation. The
 """
 
 from . import checked, layers  # noqa: F401 (these have no public functions)
+from .detection import multibox, proposal  # noqa: F401
 from .detection.all_class import all_class_nms as all_class_nms
 from .detection.classic import non_max_suppression as non_max_suppression
 from .detection.combined import combined_nms as combined_nms
@@ -21,6 +22,7 @@ from .hessian import hessian as hessian
 from .resizing.area import resize_area as resize_area
 from .resizing.interpolation import letterbox as letterbox
 from .resizing.interpolation import resize as resize
+from .sampling import roi_pool  # noqa: F401
 from .sampling.deform_conv import deform_conv2d as deform_conv2d
 from .sampling.grid_sample import grid_sample as grid_sample
 from .sampling.roi_align import roi_align as roi_align

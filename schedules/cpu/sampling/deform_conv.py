@@ -195,7 +195,7 @@ class _Stretch:
             usual = job.operator.usual_position(
                 axis, self.places.load((axis, start), lanes), within[axis]
             )
-            return taps.linear(
+            return job.operator.taps(
                 ir.let(usual).astype(dtype) + read(job.offset, own * 2 + axis), job.sides[axis]
             )
 

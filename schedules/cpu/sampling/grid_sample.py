@@ -43,10 +43,13 @@ class _Job:
 
     def taps(self, image: Value, start: Value, count: Index) -> list[list[Tap]]:
         """Down and across, for a vector of points."""
-        lanes = self.blocks.lanes
-        both = self.simd.load(self.grid.row(image), start * 2, count * 2, lanes * 2)
-        both = ir.let(both.astype(self.blocks.dtype))
-        coordinates = (ir.let(ir.shuffle([both], range(n, lanes * 2, 2))) for n in (1, 0))
+        lanes, grid = self.blocks.lanes, self.grid.row(image)
+        if self.operator.is_planar:
+            given = [self.simd.load(grid, n * self.points + start, count, lanes) for n in (1, 0)]
+        else:
+            both = ir.let(self.simd.load(grid, start * 2, count * 2, lanes * 2))
+            given = [ir.shuffle([both], range(n, lanes * 2, 2)) for n in (1, 0)]
+        coordinates = [ir.let(vector.astype(self.blocks.dtype)) for vector in given]
         return list(map(self.operator.taps, coordinates, self.sides))
 
 
@@ -130,9 +133,22 @@ def _sum(table: Points, plane: Memory, start: Value, run: int) -> Value:
     for n in range(0, table.taps, run):
         places = (ir.let(table.places[n, start + lane].astype(ir.INDEX)) for lane in range(lanes))
         loads = [ir.let(plane.load(place, run)) for place in places]
-        for part in range(run):
-            pixels = ir.let(ir.shuffle(loads, range(part, lanes * run, run)))
-            terms.append(
-                taps.weighted(pixels, ir.let(table.weights.load((n + part, start), lanes)))
-            )
+        for part, pixels in enumerate(_apart(loads)):
+            weights = ir.let(table.weights.load((n + part, start), lanes))
+            terms.append(taps.weighted(pixels, weights))
     return ir.let(sum(terms[1:], terms[0]))
+
+
+def _apart(loads: Sequence[Value]) -> list[Value]:
+    """A vector of each lane of scalars or pairs. Pairs are parted within fours, which is quick."""
+    lanes = len(loads)
+    if loads[0].lanes == 1:
+        return [ir.let(ir.shuffle(loads, range(lanes)))]
+    halves = [
+        ir.let(
+            ir.shuffle([pair for n, pair in enumerate(loads) if n // 2 % 2 == half], range(lanes))
+        )
+        for half in (0, 1)
+    ]
+    order = [n // 2 % 2 * lanes + n // 4 * 4 + n % 2 * 2 for n in range(lanes)]
+    return [ir.let(ir.shuffle(halves, [n + part for n in order])) for part in (0, 1)]

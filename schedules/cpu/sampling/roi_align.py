@@ -27,6 +27,7 @@ class _Axis:
     def __init__(self, operator: RoiAlign, args: Sequence[Any], axis: int, dtype: str) -> None:
         self.is_mean, self.bins = operator.mode == "avg", (operator.height, operator.width)[axis]
         self.pixels, boxes = operator.channels_last(args[0].shape)[1 + axis], args[1].shape[0]
+        self.operator = operator
         self.side: Callable[[Value], Side] = lambda box: operator.side(args, box, axis)
         (notes,) = ir.scratch((boxes * 5, ir.INDEX))
         self.notes, total = notes.reshape(boxes, 5), ir.var(0)
@@ -66,10 +67,12 @@ class _Axis:
 
     def _list(self, side: Side, number: Value, places: Memory, weights: Memory) -> Value:
         samples, count = side.samples(number), ir.var(0)
-        share = ir.let(1 / ir.maximum(side.count, 1).astype(weights.dtype)) if self.is_mean else 1
+        share = (
+            ir.let(1 / ir.maximum(samples.number, 1).astype(weights.dtype)) if self.is_mean else 1
+        )
         places[0] = -1
         for sample in llvm.rolled(samples.length):
-            for place, weight in samples.taps(sample, self.pixels):
+            for place, weight in self.operator.taps(samples, sample, self.pixels):
                 slot = ir.var(count)
                 for back in (1, 2) * self.is_mean:
                     earlier = ir.let(ir.maximum(count - back, 0))
@@ -80,7 +83,7 @@ class _Axis:
                     count += ir.select(slot == count, 1, 0)
         if not self.is_mean:  # a sample that was passed over counts as zero
             places[count], weights[count] = ir.select(count > 0, places[0], -1), 0
-            count += ir.select((count > 0) & (samples.length < side.count), 1, 0)
+            count += ir.select((count > 0) & (samples.length < samples.number), 1, 0)
         return ir.let(count)
 
     def _pad(self, places: Memory, weights: Memory, count: Value, most: Value) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,10 +17,12 @@ from ...core.operands import SignatureError
 from ...core.operator import Call
 from ...ir.compat import Target
 from ...ops.detection.all_class import AllClassNms
-from ...ops.sorting import Argsort
 from .. import routing
 from . import nodes
-from .lowering import is_tensor, lower, specs_of, target_of
+from .importing.dynamic import Dynamic
+from .lowering import has_shape, is_tensor, lower, spec_of, specs_of, target_of
+
+_NONZERO = "relax.nonzero"
 
 
 def _by_name(describe: Callable[..., Call], node: Any) -> Call:
@@ -40,7 +43,7 @@ def _all_class(node: Any) -> Call:
 
 def _resize(node: Any) -> Call | None:
     x, size = node.args
-    return routing.area_resize(x, size.ty.values, node.attrs) if size.ty.values else None
+    return routing.resize(x, size.ty.values, node.attrs) if size.ty.values else None
 
 
 def _take(node: Any) -> Call | None:
@@ -52,10 +55,16 @@ def _take(node: Any) -> Call | None:
     return routing.row_lookup(args[0], args[1], specs, node.attrs.axis, str(node.attrs.mode))
 
 
-def _argsort(node: Any) -> Call | None:
-    (x,), attrs = node.args, node.attrs
-    is_along_rows = x.ty.ndim > 0 and attrs.axis in (-1, x.ty.ndim - 1)
-    return (Argsort(bool(attrs.descending), str(attrs.dtype)), (x,)) if is_along_rows else None
+def _sort(returns: str, node: Any) -> Call:
+    options = node.attrs.axis, returns, getattr(node.attrs, "dtype", None)
+    return routing.ranking(node.args[0], 0, *options, descending=bool(node.attrs.descending))
+
+
+def _topk(node: Any) -> Call:
+    options = node.attrs.axis, str(node.attrs.ret_type), node.attrs.dtype
+    return routing.ranking(
+        node.args[0], int(node.attrs.k), *options, descending=bool(node.attrs.largest)
+    )
 
 
 TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
@@ -66,8 +75,15 @@ TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
     "relax.vision.all_class_non_max_suppression": _all_class,
     "relax.image.resize2d": _resize,
     "relax.take": _take,
-    "relax.argsort": _argsort,
+    "relax.argsort": partial(_sort, "indices"),
+    "relax.sort": partial(_sort, "values"),
+    "relax.topk": _topk,
+    "relax.vision.roi_align": lambda node: routing.roi_align(node.args, node.attrs),
+    "relax.vision.roi_pool": lambda node: routing.roi_pool(node.args, node.attrs),
+    "relax.image.grid_sample": lambda node: routing.grid_sample(node.args, node.attrs),
 }
+# Relax never legalises these, but only dispatches them.
+DISPATCHED = {f"relax.{name}" for name in ("cumsum", "cumprod", "argsort", "sort", "topk")}
 
 
 def translate(node: Any, target: Target | None) -> Call | None:
@@ -88,11 +104,19 @@ class _Dispatcher(relax.PyExprMutator):
     def visit_call_(self, node: Any) -> Any:
         node = self.visit_expr_post_order(node)
         name = node.op.name if isinstance(node.op, tvm.ir.Op) else ""
-        if name not in TRANSLATIONS and not name.startswith(PREFIX):
+        if name not in (*TRANSLATIONS, _NONZERO) and not name.startswith(PREFIX):
             return node
         target = target_of(node.args[0], self.target) or tvm.target.Target("llvm")
+        if name == _NONZERO:
+            return self._nonzero(node, target)
         call = translate(node, target) if name in TRANSLATIONS else nodes.decode(node)
         return node if call is None else lower(self.builder_, call, target)
+
+    def _nonzero(self, node: Any, target: Target) -> Any:
+        (x,) = node.args
+        if not has_shape(x) or not routing.compacts(math.prod(spec_of("x", x).shape), target):
+            return node
+        return Dynamic(self.builder_).nonzero(x, lambda call: lower(self.builder_, call, target))
 
 
 @tvm.transform.module_pass(opt_level=0, name="tvo.Dispatch")

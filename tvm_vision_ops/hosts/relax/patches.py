@@ -11,7 +11,7 @@ from tvm import relax
 
 from ...core.patching import Patches
 from ...ir.compat import Target
-from .dispatch import TRANSLATIONS, Dispatch, translate
+from .dispatch import DISPATCHED, TRANSLATIONS, Dispatch, translate
 from .layers.leftovers import schedule_leftovers
 from .layers.planning import plan_layers
 from .layers.views import view_reshapes
@@ -46,6 +46,5 @@ def take_over(patches: Patches) -> None:
     early = _for_target(plan_layers), Dispatch(), _for_target(view_reshapes)
     patches.wrap(relax.backend, "DispatchSortScan", _preceded_by(*early))
     patches.wrap(relax.transform, "CallTIRRewrite", _preceded_by(_for_target(schedule_leftovers)))
-    # The others are never legalised, only dispatched.
-    for name in TRANSLATIONS.keys() - {"relax.cumsum", "relax.cumprod", "relax.argsort"}:
+    for name in TRANSLATIONS.keys() - DISPATCHED:
         patches.wrap_op(name, "FLegalize", lambda stock: partial(_legalize, stock))

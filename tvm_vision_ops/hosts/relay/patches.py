@@ -13,7 +13,7 @@ from tvm.relay.build_module import BuildModule
 
 from ...core.patching import Patches
 from ..patches import apply
-from . import stock
+from . import rewrites, stock
 from .importing import dynamic, frontends
 from .layers import tuned
 from .layers.builders import planning
@@ -53,5 +53,7 @@ def take_over(patches: Patches) -> None:
         patches.wrap_op(name, "FTVMStrategy", partial(stock.routing_strategy, name))
     for name in stock.FUSABLE:
         patches.wrap_op(name, "FTVMLegalize", partial(stock.rewriting, name))
+    for name in rewrites.REWRITES:
+        patches.wrap_op(name, "FTVMLegalize", partial(rewrites.rewriting, name))
     for name in stock.WITHOUT_SHAPES:
         patches.wrap_op(name, "FShapeFunc", partial(stock.shape_function, name))

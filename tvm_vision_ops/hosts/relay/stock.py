@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,9 +15,13 @@ from ...core.operator import Call
 from ...ir.compat import Target
 from ...ops.detection.all_class import AllClassNms
 from ...ops.detection.combined import RegularNms
+from ...ops.detection.multibox import TransformLocations
+from ...ops.detection.proposal import Proposal
+from ...ops.sampling.deform_conv import DeformConv
+from ...ops.sampling.roi_pool import CropAndResize
 from .. import routing
 from . import priorities
-from .lowering import Translate, generic, infer_shapes, make_strategy, spec_of
+from .lowering import generic, infer_shapes, make_strategy, spec_of
 from .nodes import make_node
 
 
@@ -50,7 +54,7 @@ def _regular(attrs: Any, inputs: Sequence[Any]) -> Call:
 
 
 def _resize(attrs: Any, inputs: Sequence[Any]) -> Any:
-    return routing.area_resize(inputs[0], attrs.size, attrs)
+    return routing.resize(inputs[0], attrs.size, attrs)
 
 
 def _take(attrs: Any, inputs: Sequence[Any]) -> Any:
@@ -65,7 +69,56 @@ def _sparse_dense(attrs: Any, inputs: Sequence[Any]) -> Call:
     return ops.sparse_dot.describe(a, b, transpose_b=True)
 
 
-TRANSLATIONS: dict[str, Translate] = {
+def _topk(attrs: Any, inputs: Sequence[Any]) -> Call:
+    options = attrs.axis, str(attrs.ret_type), attrs.dtype
+    return routing.ranking(inputs[0], int(attrs.k), *options, descending=not attrs.is_ascend)
+
+
+def _sort(returns: str, attrs: Any, inputs: Sequence[Any]) -> Call:
+    options = attrs.axis, returns, attrs.dtype if returns == "indices" else None
+    return routing.ranking(inputs[0], 0, *options, descending=not attrs.is_ascend)
+
+
+def _proposal(attrs: Any, inputs: Sequence[Any]) -> Call:
+    anchors = routing.floats(attrs.scales), routing.floats(attrs.ratios), int(attrs.feature_stride)
+    rules = float(attrs.threshold), int(attrs.rpn_pre_nms_top_n), int(attrs.rpn_post_nms_top_n)
+    return Proposal(*anchors, *rules, float(attrs.rpn_min_size), bool(attrs.iou_loss)), tuple(
+        inputs
+    )
+
+
+def _transform_locations(attrs: Any, inputs: Sequence[Any]) -> Call:
+    numbers = float(attrs.threshold), routing.floats(attrs.variances)
+    return TransformLocations(bool(attrs.clip), *numbers, bool(attrs.keep_background)), tuple(
+        inputs
+    )
+
+
+def _deformable(attrs: Any, inputs: Sequence[Any]) -> Any:
+    layouts = str(attrs.data_layout), str(attrs.kernel_layout), str(attrs.out_layout or "NCHW")
+    if layouts != ("NCHW", "OIHW", "NCHW") or str(attrs.out_dtype or "") not in (
+        "",
+        inputs[0].dtype,
+    ):
+        return None
+    stride, padding, dilation = map(
+        routing.integers, (attrs.strides, attrs.padding, attrs.dilation)
+    )
+    operator = DeformConv(stride, padding * (4 // len(padding)), dilation, starts_at_zero=True)
+    return operator, (*inputs, None, None)
+
+
+def _crop_and_resize(attrs: Any, inputs: Sequence[Any]) -> Any:
+    is_plain = attrs.method == "bilinear" and not attrs.extrapolation_value
+    is_plain &= str(attrs.out_dtype or "") in ("", inputs[0].dtype)
+    if not is_plain or attrs.layout not in ("NHWC", "NCHW"):
+        return None
+    height, width = routing.integers(attrs.crop_size)
+    return CropAndResize(height, width, 1.0, 1, False, "avg", str(attrs.layout)), tuple(inputs)
+
+
+# One may give None, for a call that is left to TVM.
+TRANSLATIONS: dict[str, Callable[[Any, Sequence[Any]], Any]] = {
     "cumsum": partial(_scan, ops.cumsum),
     "cumprod": partial(_scan, ops.cumprod),
     "vision.get_valid_counts": _get_valid_counts,
@@ -75,17 +128,34 @@ TRANSLATIONS: dict[str, Translate] = {
     "image.resize2d": _resize,
     "nn.sparse_dense": _sparse_dense,
     "take": _take,
+    "topk": _topk,
+    "argsort": partial(_sort, "indices"),
+    "sort": partial(_sort, "values"),
+    "vision.proposal": _proposal,
+    "vision.multibox_transform_loc": _transform_locations,
+    "vision.roi_align": lambda attrs, inputs: routing.roi_align(inputs, attrs),
+    "vision.roi_pool": lambda attrs, inputs: routing.roi_pool(inputs, attrs, slack=1e-5),
+    "image.grid_sample": lambda attrs, inputs: routing.grid_sample(inputs, attrs),
+    "image.crop_and_resize": _crop_and_resize,
+    "nn.deformable_conv2d": _deformable,
 }
 # Relay would fuse these with their neighbours, so first the calls become nodes of this package's.
-FUSABLE = ("image.resize2d", "nn.sparse_dense", "take")
-# Relay's own shape functions for these fail, or overlook that a scan with no axis flattens.
-WITHOUT_SHAPES = ("cumsum", "cumprod", "vision.regular_non_max_suppression")
+FUSABLE = ["image.resize2d", "nn.sparse_dense", "take", "nn.deformable_conv2d"]
+FUSABLE += ["vision.roi_align", "vision.roi_pool", "image.grid_sample", "image.crop_and_resize"]
+# Relay's shape functions for these are missing, fail, or overlook that a scan may flatten.
+WITHOUT_SHAPES = (
+    "cumsum",
+    "cumprod",
+    "vision.regular_non_max_suppression",
+    "vision.proposal",
+    "vision.multibox_transform_loc",
+)
 
 
 def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> Call | None:
     """The call, on types, that replaces one of Relay's own, unless that is better left to TVM."""
     try:
-        call = TRANSLATIONS[name](attrs, [spec_of(tensor) for tensor in types])
+        call: Call | None = TRANSLATIONS[name](attrs, [spec_of(tensor) for tensor in types])
     except SignatureError:
         return None
     return call if call and routing.takes_over(*call, target) else None

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import compat
+from ...ops.resizing.interpolation import COORDINATES
 from .tensors import Call, Rule, Tensor
 
 _SINCE_MODES = 11  # before this opset, coordinates are asymmetric, and the scales come second
 _CENTRED = "half_pixel", "pytorch_half_pixel"
 _CROP = "tf_crop_and_resize"
+KERNEL_SIZE = "kernel_size"  # an attribute that sends a node to this package's `resize`
 
 
 class _Axis(NamedTuple):
@@ -62,6 +64,25 @@ class _Resize:
         repeats = floors or (self.coordinates in _CENTRED and self.rounding.startswith("round"))
         floors_alike = is_sized and floors and (None in scales[2:] or self._floors_exactly())
         return self.mode == "nearest" and ((is_whole and repeats) or floors_alike)
+
+    def size_for_kernel(self) -> list[int] | None:
+        """For a cubic or antialiased resize of NCHW images, whose sizes give its scales."""
+        is_special = (
+            self.keeps_aspect
+            or "axes" in self.call.attributes
+            or self.coordinates not in COORDINATES
+        )
+        if is_special or not (self.antialias or self.mode == "cubic") or not self.call.is_ranked:
+            return None
+        shape = self.x.shape or ()
+        if len(shape) != 4 or None in shape[1:] or self.x.dtype not in ("float32", "float64"):
+            return None
+        scales = self._known_scales(range(4))
+        if None in scales[1:] or not {1, None}.issuperset(scales[:2]):
+            return None
+        sizes = [(scale or 0) * (n or 0) for scale, n in zip(scales[2:], shape[2:], strict=True)]
+        is_whole = all(size >= 1 and (self.sizes is not None or size % 1 == 0) for size in sizes)
+        return list(map(round, sizes)) if is_whole else None
 
     def _floors_exactly(self) -> bool:
         """Whether onnxruntime's division in float32 picks the pixels that exact arithmetic does."""
@@ -204,6 +225,9 @@ def cubic(distance: Tensor, a: float) -> Tensor:
 
 def _resize(call: Call) -> list[Tensor] | None:
     resize = _Resize(call)
+    if size := resize.size_for_kernel():
+        call.set(**{KERNEL_SIZE: size})
+        return None
     return None if resize.suits_host() else [resize.result()]
 
 

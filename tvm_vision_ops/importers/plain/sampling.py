@@ -1,5 +1,6 @@
 """GridSample and DeformConv, as weighted sums of gathered pixels, and AffineGrid.
 
+Those of float images with two axes are left to this package's kernels.
 Whatever the positions are, NaN included, each index is inside the images.
 """
 
@@ -13,6 +14,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...core.operands import FLOATS
 from .resize import cubic
 from .tensors import Call, Rule, Tensor
 
@@ -55,7 +57,13 @@ def _zero_outside(taps: Sequence[Tap], side: Tensor) -> list[Tap]:
     return [(at, weight.where((at < 0) | (at > side - 1), 0)) for at, weight in taps]
 
 
-def _grid_sample(call: Call) -> list[Tensor]:
+def _has_kernel(call: Call) -> bool:
+    return call.is_ranked and call[0].rank == 4 and all(x.dtype in FLOATS for x in call.inputs)
+
+
+def _grid_sample(call: Call) -> list[Tensor] | None:
+    if _has_kernel(call):
+        return None
     images, grid, given = _Images(call[0]), call[1], call.attributes
     mode, padding = given.get("mode", "linear"), given.get("padding_mode", "zeros")
     margin, axes = 0 if given.get("align_corners") else 0.5, len(images.sides)
@@ -102,8 +110,10 @@ def _affine_grid(call: Call) -> list[Tensor]:
     return [grid]
 
 
-def _deformable(call: Call) -> list[Tensor]:
+def _deformable(call: Call) -> list[Tensor] | None:
     """The samples are laid out as the channels of a 1 x 1 convolution."""
+    if _has_kernel(call):
+        return None
     x, weights, offsets, given = call[0], call[1], call[2], call.attributes
     kernel, axes = weights.static_shape("the weights")[2:], x.rank - 2
     images, count = _Images(x, given.get("offset_group", 1)), math.prod(kernel)

@@ -120,7 +120,8 @@ class Resize(ImageResize):
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
         x, finish = args[0], Finish(str(args[0].dtype), result.dtype, self.mean, self.std)
-        filters = self.filters(extents(stages.shape_of(x), self.layout)[1:3], args[1:])
+        given = extents(stages.shape_of(x), self.layout)[1:3]
+        filters = self.filters(given, extents(result.shape, self.out_layout)[1:3])
 
         def tabulated(name: str, axis: Filter) -> tuple[stages.Several, Any]:
             shape = axis.resized, axis.taps

@@ -14,6 +14,7 @@ from ...core.registry import public
 from ...ir import Value
 from ..detection.geometry import working_type
 from . import taps
+from .taps import Tap
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class DeformConv(Regular):
     stride: Sequence[int]
     padding: Sequence[int]  # top, left, bottom, right
     dilation: Sequence[int]
+    starts_at_zero: bool = False  # as in Relay, a tap before the first pixel is zero, however near
 
     name = "deform_conv2d"
     operands = (
@@ -61,6 +63,12 @@ class DeformConv(Regular):
         """Where a tap would lie without its offset."""
         return place * self.stride[axis] + tap * self.dilation[axis] - self.padding[axis]
 
+    def taps(self, position: Value, side: Value) -> list[Tap]:
+        position = ir.let(position)
+        return taps.linear(
+            ir.select(position < 0, -2, position) if self.starts_at_zero else position, side
+        )
+
     def sample(self, args: Sequence[Any], image: Value, channel: Value, *at: Value) -> Value:
         """One element of the matrix that the weights multiply. `at` is (tap, row, column)."""
         (x, offset, weight, _, mask), sizes = args, Sizes(args)
@@ -68,10 +76,10 @@ class DeformConv(Regular):
         own = ir.let(channel // sizes.per_offset_group * sizes.taps + tap)
         dtype, across = working_type(str(x.dtype)), stages.shape_of(weight)[3]
 
-        def along(axis: int, within: Value) -> list[taps.Tap]:
+        def along(axis: int, within: Value) -> list[Tap]:
             usual = ir.let(self.usual_position(axis, position[axis], within)).astype(dtype)
             moved = usual + stages.read(offset, image, own * 2 + axis, *position).astype(dtype)
-            return taps.linear(moved, stages.shape_of(x)[2 + axis])
+            return self.taps(moved, stages.shape_of(x)[2 + axis])
 
         corners = taps.corners(along(0, tap // across), along(1, tap % across))
         total = taps.interpolate(lambda *pixel: stages.read(x, image, channel, *pixel), corners)
@@ -111,6 +119,13 @@ class Sizes:
         self.outputs = outputs // ir.maximum(self.groups, 1)
         self.offset_groups = offset[1] // ir.maximum(self.taps * 2, 1)
         self.per_offset_group = x[1] // ir.maximum(self.offset_groups, 1)
+
+
+def from_torchvision(x: Any, weight: Any, offset: Any, mask: Any, bias: Any, *rest: Any) -> Call:
+    """The call for the arguments of torchvision's native operator."""
+    *window, _, _, has_mask = rest  # the groups follow from the shapes
+    operator = DeformConv(window[:2], window[2:4] * 2, window[4:])
+    return operator, (x, offset, weight, bias, mask if has_mask else None)
 
 
 def _example(shape: tuple[int, ...], dtype: str) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from .taps import FAR, Tap
 TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}  # along each axis
 PADDINGS = "zeros", "border", "reflection"
 _CUBIC_COEFFICIENT = -0.75
+_IMAGES = Tensor("x", FLOATS, (("batch", "channels", "height", "width"),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +27,23 @@ class GridSample(Regular):
     mode: str
     padding_mode: str
     align_corners: bool
+    is_planar: bool = False  # as TVM has its grid: all x, and then all y
 
     name = "grid_sample"
-    operands = (
-        Tensor("x", FLOATS, (("batch", "channels", "height", "width"),)),
-        Tensor("grid", FLOATS, (("batch", "rows", "columns", 2),)),
-    )
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:  # type: ignore[override]
+        grid = (
+            ("batch", 2, "rows", "columns") if self.is_planar else ("batch", "rows", "columns", 2)
+        )
+        return _IMAGES, Tensor("grid", FLOATS, (grid,))
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         yield from super().requirements(args)
         yield from taps.image_requirements(*args[0].shape[2:])
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
-        return ((*args[0].shape[:2], *args[1].shape[1:3]),)
+        return ((*args[0].shape[:2], *args[1].shape[1 + self.is_planar :][:2]),)
 
     def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
         return (args[0].dtype,)
@@ -67,7 +72,8 @@ class GridSample(Regular):
     def corners(self, args: Sequence[Any], *point: Value) -> list[tuple[Value, Value, Value]]:
         """Of the grid's point at (image, row, column)."""
         (x, grid), dtype = args, working_type(str(args[0].dtype))
-        across, down = (ir.let(stages.read(grid, *point, n).astype(dtype)) for n in (0, 1))
+        places = [(point[0], n, *point[1:]) if self.is_planar else (*point, n) for n in (0, 1)]
+        across, down = (ir.let(stages.read(grid, *at).astype(dtype)) for at in places)
         _, _, height, width = stages.shape_of(x)
         return taps.corners(self.taps(down, height), self.taps(across, width))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ... import ir
 from ...core import stages
@@ -31,20 +31,22 @@ class Samples(NamedTuple):
     length: Value
     number: Value
 
-    def taps(self, sample: Value, side: Index) -> list[Tap]:
-        """Up to a pixel outside the image, a sample takes the edge. Further out it is zero."""
-        dtype = self.start.dtype
-        at = ir.let(self.start + ir.let(((self.first + sample).astype(dtype) + 0.5) * self.step))
-        edge = ir.as_value(side).astype(dtype)
-        is_near = (at >= -1) & (at <= edge)
-        return taps.linear(ir.select(is_near, ir.clamp(at, 0, edge - 1), -2), side)
+
+class Side(Protocol):
+    """A box along one axis."""
+
+    longest: Value  # a bound on each bin's `length`
+
+    def samples(self, place: Value) -> Samples:
+        """Of the bin at `place`."""
 
 
-class Side:
-    """A box along one axis. One that is not finite, or reaches past 2^30 pixels, has no samples."""
+class _EvenSamples:
+    """A box that is not finite, or reaches past 2^30 pixels, has none."""
 
     def __init__(self, op: RoiAlign, ends: Sequence[Value], bins: int, side: Index) -> None:
-        low, high = (ir.let(ir.let(end * op.spatial_scale) - 0.5 * op.aligned) for end in ends)
+        shift = 0.5 if op.aligned and op.shifts else 0
+        low, high = (ir.let(ir.let(end * op.spatial_scale) - shift) for end in ends)
         is_near = (ir.absolute(low) < FAR) & (ir.absolute(high) < FAR)
         self.low, length = (ir.let(ir.select(is_near, n, 0)) for n in (low, high - low))
         self.size = ir.let((length if op.aligned else ir.maximum(length, 1)) / bins)
@@ -54,12 +56,13 @@ class Side:
         self.longest = ir.let(ir.minimum(self.count, op.max_samples(side)))
 
     def samples(self, place: Value) -> Samples:
-        start, first = ir.let(self.low + ir.let(place.astype(self.low.dtype) * self.size)), 0
+        start = ir.let(self.low + ir.let(place.astype(self.low.dtype) * self.size))
+        first = ir.constant(0)
         if self.is_adaptive:
             before = ir.clamp((-1 - start) / ir.maximum(self.step, 0.5) - 2, 0, 2 * FAR)
-            first = ir.select(self.count > 1, before.astype(ir.INDEX), 0)  # type: ignore[assignment]
-        length = ir.let(ir.clamp(self.count - (skipped := ir.let(first)), 0, self.longest))
-        return Samples(start, self.step, skipped, length, self.count)
+            first = ir.let(ir.select(self.count > 1, before.astype(ir.INDEX), 0))
+        length = ir.let(ir.clamp(self.count - first, 0, self.longest))
+        return Samples(start, self.step, first, length, self.count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,7 @@ class RoiAlign(Regular):
     aligned: bool
     mode: str  # "avg", or "max" for the largest of the weighted pixels
     layout: str = "NHWC"
+    shifts: bool = True  # whether `aligned` moves a box by half a pixel. Relax's does not
 
     name = "roi_align"
     operands = (
@@ -120,12 +124,26 @@ class RoiAlign(Regular):
         for box in ir.loop(stages.shape_of(args[1])[0]):
             ir.require(ir.is_false(self.is_stray(args, box)), BAD_IMAGE, IndexError)
 
-    def side(self, args: Sequence[Any], box: Value, axis: int) -> Side:
+    def pixels(self, args: Sequence[Any], axis: int) -> Value:
         """Down for axis 0, and across for axis 1."""
+        extent: Value = self.channels_last(stages.shape_of(args[0]))[1 + axis]
+        return extent
+
+    def side(self, args: Sequence[Any], box: Value, axis: int) -> Side:
         first, dtype = (args[2] is None) + 1 - axis, working_type(str(args[0].dtype))
         ends = [ir.let(stages.read(args[1], box, first + n).astype(dtype)) for n in (0, 2)]
-        pixels = self.channels_last(stages.shape_of(args[0]))[1 + axis]
-        return Side(self, ends, (self.height, self.width)[axis], pixels)
+        return self.side_between(ends, (self.height, self.width)[axis], self.pixels(args, axis))
+
+    def side_between(self, ends: Sequence[Value], bins: int, pixels: Index) -> Side:
+        return _EvenSamples(self, ends, bins, pixels)
+
+    def taps(self, samples: Samples, sample: Value, side: Index) -> list[Tap]:
+        """Up to a pixel outside the image, a sample takes the edge. Further out it is zero."""
+        dtype, edge = samples.start.dtype, ir.as_value(side).astype(samples.start.dtype)
+        steps = (samples.first + sample).astype(dtype) + 0.5
+        at = ir.let(samples.start + ir.let(steps * samples.step))
+        is_near = (at >= -1) & (at <= edge)
+        return taps.linear(ir.select(is_near, ir.clamp(at, 0, edge - 1), -2), side)
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
         place = 1 if args[2] is None else 2
@@ -157,7 +175,7 @@ class RoiAlign(Regular):
             def sample(i: Value, j: Value) -> Value:
                 return taps.interpolate(
                     lambda y, z: stages.read(x, *self.in_layout(image, y, z, channel)),
-                    taps.corners(down.taps(i, height), across.taps(j, width)),
+                    taps.corners(self.taps(down, i, height), self.taps(across, j, width)),
                     combine,
                 )
 

@@ -166,6 +166,10 @@ def _roi_align(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     return graph.channels_last(shared.roi_align(attributes), inputs[0], boxes, images)
 
 
+def _shaped(graph: Dynamic, inputs: Any) -> list[Expr | None]:
+    return [x if x is None else graph.shaped(x) for x in inputs]
+
+
 def _constant(graph: Dynamic, inputs: Any, attributes: Any) -> Expr:
     value = shared.constant(attributes)
     return None if value is None else relax.const(value, value.dtype.name)
@@ -207,6 +211,13 @@ CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "Constant": _constant,
     "ConstantOfShape": _fill,
     "CumSum": _cumsum,
+    "DeformConv": lambda graph, inputs, given: make_node(
+        shared.deform_conv(_shaped(graph, inputs), given)
+    ),
+    "GridSample": lambda graph, inputs, given: make_node(
+        shared.grid_sample(_shaped(graph, inputs), given)
+    ),
+    "Resize": lambda graph, x, given: (call := shared.resize(x[0], given)) and make_node(call),
     "Einsum": _einsum,
     "Expand": lambda graph, inputs, _: graph.expand(inputs[0], graph.integers(inputs[1])),
     "Flatten": _flatten,

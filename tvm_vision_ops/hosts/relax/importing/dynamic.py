@@ -169,13 +169,14 @@ class Dynamic(Shapes):
 
     def top(self, x: Expr, count: Index, axis: int, *, largest: bool) -> list[Expr]:
         """Values and indices, best first. Of equal values the lower index comes first."""
-        x, swap = self.shaped(x), list(range(x.ty.ndim))
-        swap[axis], swap[-1] = swap[-1], swap[axis]
-        order = relax.op.argsort(self.transposed(x, swap), descending=largest, dtype=ir.INDEX)
-        indices = self.transposed(self.slice(order, {-1: (0, count, 1)}), swap)
-        if self.is_same(count, 0):  # which Relax's gather refuses
-            return [self.slice(x, {axis: (0, 0, 1)}), indices]
-        return [self.builder.emit(relax.op.gather_elements(x, indices, axis % len(swap))), indices]
+        x = self.shaped(x)
+        if isinstance(count, int) and count and isinstance(self.of(x)[axis], int):
+            node = relax.op.topk(x, count, axis, largest=largest, dtype=ir.INDEX)  # for any target
+        else:
+            k = count if isinstance(count, int) else count.expr
+            node = make_node(ops.topk(x, k, axis, largest=largest))
+        results = self.builder.emit(node)
+        return [self.builder.emit(results[n]) for n in (0, 1)]
 
     def transposed(self, x: Expr, axes: list[int]) -> Expr:
         return self.shaped(x if axes == sorted(axes) else relax.op.permute_dims(x, axes))
@@ -190,12 +191,12 @@ class Dynamic(Shapes):
         back = [*range(added, added + axis), *range(added), *range(added + axis, added + rank - 1)]
         return self.transposed(rows, back)
 
-    def nonzero(self, x: Expr) -> Expr:
+    def nonzero(self, x: Expr, make: Callable[[Call], Expr] = make_node) -> Expr:
         """[axes, count]. Relax's own runs in Python, which an exported library does not have."""
         shape = self.of(x) or [1]
         flags = x if dtype_of(x) == "bool" else relax.op.not_equal(x, relax.const(0, dtype_of(x)))
         rows = self.reshape(relax.op.astype(flags, "float32"), [1, math.prod(shape), 1])
-        found = self.builder.emit(make_node(ops.get_valid_counts(rows, 0, -1, 0)))
+        found = self.builder.emit(make(ops.get_valid_counts(rows, 0, -1, 0)))
         (count,) = self.counts(found[0])
 
         def element(places: Any, at: list[Value], shape: list[Value]) -> Value:

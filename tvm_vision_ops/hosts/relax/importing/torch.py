@@ -13,17 +13,16 @@ from tvm import relax
 from tvm.relax.frontend.torch.exported_program_translator import ExportedProgramImporter
 
 from .... import ir, ops
-from ....importers import submodels
 from ....importers.errors import naming
 from ....ir import compat
 from ....ir.compat import Expr
+from ....ops.sampling.deform_conv import from_torchvision
+from ....ops.sampling.grid_sample import PADDINGS
 from ....ops.sampling.roi_align import RoiAlign
 from ..nodes import make_node
-from . import onnx
 from .dynamic import Dynamic
 from .finishing import finish
 from .shapes import dtype_of, is_tensor
-from .submodels import Submodels
 
 
 def from_exported_program(program: Any) -> Any:
@@ -115,23 +114,19 @@ def _index(graph: Dynamic, node: Any, x: Expr, indices: list[Any]) -> Expr:
 
 
 def _grid_sample(graph: Dynamic, node: Any, x: Expr, grid: Expr, *options: Any) -> Expr:
-    """TVM's own forgets that Relax wants the coordinates before the rows."""
-    method = ("bilinear", "nearest", "bicubic")[options[0]]
-    padding = ("zeros", "border", "reflection")[options[1]]
-    planes = graph.transposed(grid, [0, 3, 1, 2])
-    return relax.op.image.grid_sample(x, planes, method, "NCHW", padding, options[2])
+    mode = ("bilinear", "nearest", "bicubic")[options[0]]
+    named = {"padding_mode": PADDINGS[options[1]], "align_corners": options[2]}
+    return make_node(ops.grid_sample(graph.shaped(x), graph.shaped(grid), mode=mode, **named))
 
 
 def _deform_conv2d(graph: Dynamic, node: Any, *arguments: Any) -> Expr:
-    return submodels.deform_conv2d(Submodels(graph, onnx.convert), *arguments)
+    return make_node(from_torchvision(*arguments))
 
 
 def _roi_align(graph: Dynamic, node: Any, x: Expr, rois: Expr, *options: Any) -> Expr:
     scale, height, width, ratio, is_aligned = options
-    images, boxes = (graph.slice(rois, {1: (*ends, 1)}) for ends in ((0, 1), (1, 5)))
-    numbers = graph.reshape(graph.shaped(relax.op.astype(images, ir.INDEX)), graph.of(rois)[:1])
     kernel = RoiAlign(height, width, scale, max(ratio, 0), is_aligned, "avg")
-    return graph.channels_last(kernel, x, boxes, numbers)
+    return graph.channels_last(kernel, x, graph.shaped(rois), None)
 
 
 def _masked_select(graph: Dynamic, node: Any, x: Expr, mask: Expr) -> Expr:

@@ -90,6 +90,8 @@ def _top_k(inputs: Any, attributes: Any) -> Any:
     is_ascending = not attributes.get("largest", 1)
     if _is_static(inputs) and count:
         return relay.topk(inputs[0], count, axis, is_ascend=is_ascending, dtype=ir.INDEX)
+    if isinstance(count, int):
+        return make_node(ops.topk(inputs[0], count, axis, largest=not is_ascending))
     indices = sliced(relay.argsort(inputs[0], axis, is_ascending, ir.INDEX), axis, 0, count)
     return relay.TupleWrapper(relay.Tuple([relay.gather(inputs[0], axis, indices), indices]), 2)
 
@@ -194,10 +196,13 @@ CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "Constant": _constant,
     "CumSum": _cumsum,
     "Expand": _expand,
+    "DeformConv": lambda inputs, attributes: make_node(shared.deform_conv(inputs, attributes)),
     "GatherND": _gather_nd,
+    "GridSample": lambda inputs, attributes: make_node(shared.grid_sample(inputs, attributes)),
     "MatMul": _matmul,
     "NonMaxSuppression": lambda x, a: kept(shared.non_max_suppression(list(x), a, _number)),
     "Pad": _pad,
+    "Resize": lambda x, a: (call := shared.resize(x[0], a)) and make_node(call),
     "RoiAlign": lambda inputs, attributes: channels_last(shared.roi_align(attributes), *inputs),
     "Shape": _shape,
     "Slice": _slice,

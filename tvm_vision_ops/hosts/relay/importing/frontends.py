@@ -14,6 +14,7 @@ from tvm.relay.frontend.common import infer_value
 from .... import ops
 from ....core.patching import Patches
 from ....ir.compat import Expr
+from ....ops.sampling.deform_conv import from_torchvision
 from ....ops.sampling.roi_align import RoiAlign
 from ..nodes import make_node
 from .dynamic import channels_last, kept, sliced
@@ -60,18 +61,13 @@ def _with_negative_indices(convert: Callable[..., Expr]) -> Callable[..., Expr]:
 
 def _deform_conv2d(converter: Any, inputs: Any, input_types: Any) -> Expr:
     """Relay's own drops the mask."""
-    from ....importers import submodels  # only this converter needs onnx
-    from .onnx import convert
-    from .submodels import Submodels
-
-    return submodels.deform_conv2d(Submodels(convert), *inputs)
+    return make_node(from_torchvision(*inputs))
 
 
 def _roi_align(converter: Any, inputs: Any, input_types: Any) -> Expr:
     x, rois, scale, height, width, ratio, is_aligned = inputs
-    images = relay.cast(relay.take(rois, relay.const(0), 1), "int64")
     kernel = RoiAlign(height, width, scale, max(ratio, 0), bool(is_aligned), "avg")
-    return channels_last(kernel, x, relay.take(rois, relay.const([1, 2, 3, 4]), 1), images)
+    return channels_last(kernel, x, rois, None)
 
 
 def _tensorflow_nms(version: int, inputs: Any, attributes: Any, params: Any, module: Any) -> Expr:
