@@ -36,7 +36,8 @@ def test_only_the_regular_operators_have_one():
 def test_it_is_no_extern_and_equals_the_kernel(name, rng):
     shape, call = CALLS[name]
     result = call(tvo.te.compute, tvm.te.placeholder(shape))
-    assert all(isinstance(x.op, tvm.te.ComputeOp) for x in (result, *result.op.input_tensors))
+    stages = [result, *(x for x in result.op.input_tensors if x.op.input_tensors)]
+    assert all(isinstance(x.op, tvm.te.ComputeOp) for x in stages)
     x, run = (
         rng.random(shape, "float32"),
         build_te(lambda x: call(tvo.te.compute, x), [(shape, "float32")], "llvm"),

@@ -61,7 +61,7 @@ if compat.HAS_RELAY:
         )
 
     def ssd(scores, deltas, features):
-        priors = op.vision.multibox_prior(features, (0.2, 0.5), (1, 2, 0.5), clip=True)
+        priors = op.vision.multibox_prior(features, (0.2, 0.5), (1.0, 2.0, 0.5), clip=True)
         rows, count = op.vision.multibox_transform_loc(scores, deltas, priors, threshold=0.6)
         places = op.reshape(op.const(np.arange(80, dtype="int32")), (1, 80, 1))
         is_kept = places < op.reshape(count, (2, 1, 1))  # stock leaves the others unwritten

@@ -16,6 +16,8 @@ from .operator import Operator, Regular
 from .stages import extent_expr
 from .workload import Workload, observers
 
+GPU_THREADS = 64  # in a block, where a definition gets a thread for each element
+
 
 def listing(numbers: Sequence[ir.Index]) -> te.Tensor:
     """An int64 vector of formulas."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import tvm
 from tvm import relax
-from tvm.s_tir import dlight
+from tvm.s_tir import Schedule
 
 from ... import ir
-from ...core.lowering import is_defined_in_te
+from ...core.lowering import GPU_THREADS, is_defined_in_te
 from ...core.lowering import lower as lower_to_te
 from ...core.operands import SignatureError, Spec
 from ...core.operator import Call, Operator
@@ -70,11 +70,23 @@ def lower(builder: Any, call: Call, target: Target) -> Any:
         primfunc_name_hint=f"tvo_{operator.name}",
         primfunc_attrs=_KERNEL_ATTRS,
     )
-    if is_defined_in_te(operator, target):  # of dlight's rules, the others fail on some of these
-        name = results.args[0]
-        schedule = dlight.gpu.Fallback().apply(builder.get()[name], target, False)
-        builder.update_func(name, schedule.mod["main"])
+    if is_defined_in_te(operator, target):
+        builder.update_func(
+            results.args[0], _thread_for_each_element(builder.get()[results.args[0]])
+        )
     return results if trimmed is None else _trim(builder, builder.emit(results))
+
+
+def _thread_for_each_element(function: Any) -> Any:
+    """Of each stage. dlight would inline the stages, whose formulas then grow exponentially."""
+    schedule = Schedule(function)
+    for block in schedule.get_child_blocks(schedule.get_sblock("root")):
+        axes = zip(schedule.get_loops(block), schedule.get(block).iter_vars, strict=True)
+        fused = schedule.fuse(*(loop for loop, axis in axes if axis.iter_type == axis.DataPar))
+        parts = schedule.split(fused, [None, GPU_THREADS])
+        for part, name in zip(parts, ("blockIdx.x", "threadIdx.x"), strict=True):
+            schedule.bind(part, name)
+    return schedule.mod["main"]
 
 
 def _is_constant(builder: Any, expr: Any) -> bool:

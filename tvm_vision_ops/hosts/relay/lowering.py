@@ -11,7 +11,7 @@ from tvm.relay.backend import te_compiler
 
 from ... import ir
 from ...core import stages
-from ...core.lowering import listing, lower
+from ...core.lowering import GPU_THREADS, listing, lower
 from ...core.operands import Spec
 from ...core.operator import Call
 from ...core.strategy import LONG_EXTENT
@@ -22,8 +22,6 @@ from .priorities import PRIORITY
 
 # (attributes, input tensors) -> the call that they stand for
 Translate = Callable[[Any, Sequence[Any]], Call]
-
-THREADS = 64
 
 caches.append(lambda: te_compiler.get().clear())
 
@@ -59,7 +57,7 @@ def _plain_schedule(outs: Sequence[Any]) -> Any:
         return topi.generic.schedule_extern(outs)
     schedule = tvm.te.create_schedule([out.op for out in outs])
     for stage in (stage for stage in schedule.stages if isinstance(stage.op, tvm.te.ComputeOp)):
-        parts = stage.split(stage.fuse(*stage.op.axis), THREADS)
+        parts = stage.split(stage.fuse(*stage.op.axis), GPU_THREADS)
         for part, name in zip(parts, ("blockIdx.x", "threadIdx.x"), strict=True):
             stage.bind(part, tvm.te.thread_axis(name))
     return schedule

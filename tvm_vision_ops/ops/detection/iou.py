@@ -12,7 +12,7 @@ from ...core.operator import Call, Regular, Requirement
 from ...core.registry import public
 from ...ir import Index, Value
 from .geometry import Box, iou, rotated_box, widen
-from .rotated import Pair, RotatedBox
+from .rotated import Pair, RotatedBox, enclosed, ratio
 
 
 class PairwiseIou(Regular):
@@ -69,8 +69,10 @@ class BoxIouRotated(PairwiseIou):
         pairs = stages.several(
             "pairs", result.shape, lambda i, j: Pair.of(RotatedBox(*a(i)), RotatedBox(*b(j)))
         )
+        outlines = stages.several("outlines", result.shape, lambda *at: Pair(*pairs(*at)).outline())
+        areas = stages.several("areas", result.shape, lambda *at: enclosed(*outlines(*at)))
         return stages.stage(
-            self.name, result.shape, lambda *at: Pair(*pairs(*at)).iou().astype(result.dtype)
+            self.name, result.shape, lambda *at: ratio(*areas(*at)).astype(result.dtype)
         )
 
 

@@ -111,25 +111,47 @@ class Pair(NamedTuple):
         halves = [ir.let(side * 0.5) for side in (a.width, a.height, *sides)]
         return cls(*halves[:2], *centre, *halves[2:], ir.let(keys[0][0] + keys[1][0]))  # type: ignore[call-arg]
 
-    def iou(self) -> Value:
+    def outline(self) -> list[Value]:
+        """The half width, the areas and the noise, and then each side as `_side` gives it."""
         along, across = (self.along_x, self.along_y), (self.across_x, self.across_y)
-        terms = []
+        numbers = [self.half_width, self.areas, ir.let(self.half_width * self.half_height * _NOISE)]
         for (dx, dy), (out_x, out_y) in ((along, [-n for n in across]), (across, along)):
             per_y = ir.let(1 / dy)
             ahead, behind = (
                 self._side(ir.let(x), ir.let(y), dx, dy, per_y)
                 for x, y in ((self.x + out_x, self.y + out_y), (self.x - out_x, self.y - out_y))
             )
-            terms.append(ahead - behind)  # opposite sides run in opposite directions
-        shared = ir.let(terms[0] + terms[1])
-        ratio = ir.minimum(shared / (self.areas - shared), 1)
-        return ir.select(shared > self.half_width * self.half_height * _NOISE, ratio, 0)
+            numbers += [
+                *ahead,
+                *behind[:2],
+                -behind[2],
+            ]  # opposite sides run in opposite directions
+        return numbers
 
-    def _side(self, x: Value, y: Value, dx: Value, dy: Value, per_y: Value) -> Value:
-        """The integral of x dy along a clamped side, from (x - dx, y - dy) to (x + dx, y + dy)."""
+    def _side(self, x: Value, y: Value, dx: Value, dy: Value, per_y: Value) -> list[Value]:
+        """A side from (x - dx, y - dy) to (x + dx, y + dy), cut to the upright box's heights.
+
+        The result is x at its two ends, and how far it rises.
+        """
         ends = [ir.let(ir.clamp(n, -self.half_height, self.half_height)) for n in (y - dy, y + dy)]
-        a, b = (ir.let(x + dx * ir.clamp((end - y) * per_y, -1, 1)) for end in ends)
-        return ir.let((ends[1] - ends[0]) * _clamped_mean(a, b, self.half_width))
+        across = [ir.let(x + dx * ir.clamp((end - y) * per_y, -1, 1)) for end in ends]
+        return [*across, ir.let(ends[1] - ends[0])]
+
+    def iou(self) -> Value:
+        return ratio(*enclosed(*self.outline()))
+
+
+def enclosed(half_width: Value, areas: Value, noise: Value, *sides: Value) -> list[Value]:
+    """The integral of x dy around a clamped outline, with the areas and the noise passed on."""
+    terms = [
+        ir.let(_clamped_mean(a, b, half_width) * rise)
+        for a, b, rise in zip(sides[::3], sides[1::3], sides[2::3], strict=True)
+    ]
+    return [ir.let(sum(terms[1:], terms[0])), areas, noise]
+
+
+def ratio(shared: Value, areas: Value, noise: Value) -> Value:
+    return ir.select(shared > noise, ir.minimum(shared / (areas - shared), 1), 0)
 
 
 def _clamped_mean(a: Value, b: Value, limit: Value) -> Value:

@@ -167,19 +167,32 @@ class RoiAlign(Regular):
 
         rows, columns = along("row_samples", 0, self.height), along("column_samples", 1, self.width)
 
+        def tabulated(name: str, samples: stages.Several, bins: int, side: Value) -> stages.Several:
+            def numbers(box: Value, place: Value, sample: Value) -> list[Value]:
+                own = self.taps(Samples(*samples(box, place)), sample, side)
+                return [number for tap in own for number in tap]
+
+            return stages.several(name, [boxes, bins, self.max_samples(side)], numbers)
+
+        row_taps = tabulated("row_taps", rows, self.height, height)
+        column_taps = tabulated("column_taps", columns, self.width, width)
+
         def terms(*at: Value) -> stages.Terms:
             box, row, column, channel = self.channels_last(at)
-            down, across = Samples(*rows(box, row)), Samples(*columns(box, column))
             image = self.image_of(args, box)
 
             def sample(i: Value, j: Value) -> Value:
+                down, across = (
+                    list(map(Tap, numbers[::2], numbers[1::2]))
+                    for numbers in (row_taps(box, row, i), column_taps(box, column, j))
+                )
                 return taps.interpolate(
                     lambda y, z: stages.read(x, *self.in_layout(image, y, z, channel)),
-                    taps.corners(self.taps(down, i, height), self.taps(across, j, width)),
+                    taps.corners(down, across),
                     combine,
                 )
 
-            return [down.length, across.length], sample
+            return [Samples(*rows(box, row)).length, Samples(*columns(box, column)).length], sample
 
         bounds = {"sample_row": self.max_samples(height), "sample_column": self.max_samples(width)}
         totals = stages.ragged(
