@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tvm_vision_ops import ir
 from tvm_vision_ops.ir import Memory, Value
 
@@ -9,6 +11,7 @@ from . import threads
 from .simd import Simd
 
 BLOCK = 64  # rows and columns that a thread takes at a time
+QUAD = 4
 
 
 def transpose(simd: Simd, target: Memory, source: Memory) -> None:
@@ -28,14 +31,35 @@ def transpose(simd: Simd, target: Memory, source: Memory) -> None:
                         target[column + n, row] = vector
 
 
-def transposed(vectors: list[Value]) -> list[Value]:
-    """Each round interleaves the first half of the vectors with the second."""
-    side, half = len(vectors), len(vectors) // 2
-    orders = [[n + lane + side * k for lane in range(half) for k in (0, 1)] for n in (0, half)]
-    for _ in range(side.bit_length() - 1):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [ir.let(ir.shuffle(pair, order)) for pair in pairs for order in orders]
-    return vectors
+def transposed(vectors: Sequence[Value]) -> list[Value]:
+    """Transposes a square. Each round swaps the corners of blocks twice as large as the last's."""
+    side, rows, size = len(vectors), list(vectors), 1
+    if side >= QUAD and ir.bits_of(rows[0].dtype) == 32:
+        quads = (transposed_quads(rows[n : n + QUAD]) for n in range(0, side, QUAD))
+        rows, size = [row for quad in quads for row in quad], QUAD
+    while size < side:
+        order = [lane + (side - size) * (lane & size > 0) for lane in range(side)]
+        rows = [
+            ir.let(ir.shuffle([rows[n & ~size], rows[n | size]], [i + (n & size) for i in order]))
+            for n in range(side)
+        ]
+        size *= 2
+    return rows
+
+
+def transposed_quads(vectors: Sequence[Value]) -> list[Value]:
+    """Transposes each 4 x 4 of four vectors. No element leaves its 128 bits, so it is quick."""
+    lanes = vectors[0].lanes
+
+    def mixed(a: Value, b: Value, picks: Sequence[int]) -> Value:
+        order = [
+            first + n % QUAD + n // QUAD * lanes for first in range(0, lanes, QUAD) for n in picks
+        ]
+        return ir.let(ir.shuffle([a, b], order))
+
+    halves = vectors[:2], vectors[2:]
+    pairs = [[mixed(a, b, picks) for a, b in halves] for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mixed(a, b, picks) for a, b in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 def add_transpose(simd: Simd, square: Memory) -> None:

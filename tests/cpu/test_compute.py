@@ -28,6 +28,15 @@ OF_SEVERAL = {
 }
 
 
+@pytest.fixture(autouse=True)
+def without_cse():
+    """With LLVM 22, TVM 0.19 cannot build a stage that repeats a formula of floats."""
+    with tvm.transform.PassContext(
+        config={"tir.disable_cse_tir": True} if compat.HAS_RELAY else {}
+    ):
+        yield
+
+
 def test_only_the_regular_operators_have_one():
     assert set(vars(tvo.te.compute)) == {*CALLS, *OF_SEVERAL, "gather"}
 

@@ -6,7 +6,8 @@ summed by tables that all rows share, in a way that suits the number of channels
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tvm_vision_ops import ir
@@ -19,9 +20,16 @@ from tvm_vision_ops.ops.resizing.pixels import Finish
 
 from .. import llvm, threads
 from ..simd import Simd, reduce
+from ..transpose import QUAD, transposed_quads
 from . import vertical
 
-QUAD = 4  # a pixel of up to so many channels is one short vector
+# Past so many source pixels for each tap across, the strip would be mostly unread, and a colour
+# image is read in place.
+MAX_PIXELS_PER_TAP = 2
+COLOURS = 3
+
+# A loop over rows, each with its weight.
+type Rows = Callable[[], Iterable[tuple[Memory, Value | float]]]
 
 
 def _list_taps(axis: Filter, place: Value, places: Memory, weights: Memory) -> Value:
@@ -128,27 +136,26 @@ class _Job:
                     sums += pixels * columns.weights.load((tap, start), lanes)
                 self.put(target, start, count, self.finished(sums, channel))
 
-    def of_few_channels(self, strip: Memory, line: Memory, depth: int) -> None:
+    def of_few_channels(self, rows: Rows, line: Memory, depth: int) -> None:
         """A vector of sums has every fourth pixel, so 4 x 4 transposes part the channels."""
         simd, columns, lanes = self.simd, self.columns, self.simd.lanes
         for start, count in simd.chunks(0, self.across.resized):
             sums = [self.zeros(lanes) for _ in range(QUAD)]
-            for tap in ir.loop(columns.taps):
-                weights = ir.let(columns.weights.load((tap, start), lanes))
-                for n, total in enumerate(sums):
-                    places = (
-                        columns.places[tap, start + lane].astype(ir.INDEX)
-                        for lane in range(n, lanes, QUAD)
-                    )
-                    pixels = ir.shuffle(
-                        [ir.let(strip.load(ir.let(at) * depth, QUAD)) for at in places],
-                        range(lanes),
-                    )
-                    total += pixels * ir.shuffle(
-                        [weights], [lane // QUAD * QUAD + n for lane in range(lanes)]
-                    )
+            for source, factor in rows():
+                for tap in llvm.rolled(columns.taps):
+                    weights = ir.let(columns.weights.load((tap, start), lanes) * factor)
+                    for n, total in enumerate(sums):
+                        places = (columns.places[tap, start + i] for i in range(n, lanes, QUAD))
+                        quads = [
+                            ir.let(source.load(ir.let(at.astype(ir.INDEX)) * depth, QUAD))
+                            for at in places
+                        ]
+                        pixels = ir.let(ir.shuffle(quads, range(lanes))).astype(total.dtype)
+                        total += pixels * ir.shuffle(
+                            [weights], [i // QUAD * QUAD + n for i in range(lanes)]
+                        )
             planes = [
-                self.finished(vector, n) for n, vector in enumerate(_transposed_quads(sums)[:depth])
+                self.finished(vector, n) for n, vector in enumerate(transposed_quads(sums)[:depth])
             ]
             if self.to_planar:
                 for n, vector in enumerate(planes):
@@ -171,21 +178,6 @@ class _Job:
                 self.put(target, start, count, self.finished(sums, ir.let(simd.ids(start))))
 
 
-def _transposed_quads(vectors: Sequence[Value]) -> list[Value]:
-    """Transposes each 4 x 4 of four vectors."""
-    lanes = vectors[0].lanes
-
-    def mixed(a: Value, b: Value, picks: Sequence[int]) -> Value:
-        order = [
-            first + n % QUAD + n // QUAD * lanes for first in range(0, lanes, QUAD) for n in picks
-        ]
-        return ir.let(ir.shuffle([a, b], order))
-
-    halves = vectors[:2], vectors[2:]
-    pairs = [[mixed(a, b, picks) for a, b in halves] for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]
-    return [mixed(a, b, picks) for a, b in pairs for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
-
-
 @strategy.register(Resize, "llvm")
 def schedule(
     operator: Resize, target: Target, args: Sequence[Any], results: Sequence[Memory]
@@ -201,10 +193,27 @@ def schedule(
             for number in _share(job.x.shape[0] * job.down.resized, worker, job.team):
                 plane, row = ir.let(number // job.down.resized), ir.let(number % job.down.resized)
                 count = _list_taps(job.down, row, places, weights)
-                vertical.sum_listed(simd, job.x.row(plane), places.part(0, count), weights, strip)
-                _sum_columns(job, strip, plane, row)
+                rows = places.part(0, count)
+                with ir.when(_is_read_in_place(job, plane, rows)):
+                    listed = partial(_listed, job.x.row(plane), rows, weights)
+                    job.of_few_channels(listed, job.line(plane, row), COLOURS)
+                with ir.otherwise():
+                    vertical.sum_listed(simd, job.x.row(plane), rows, weights, strip)
+                    _sum_columns(job, strip, plane, row)
             if operator.fill is not None:
                 _fill_margins(job, operator.fill, worker)
+
+
+def _is_read_in_place(job: _Job, plane: Value, rows: Memory) -> Value:
+    """Not for the very last row, since the load of its last pixel would reach past the images."""
+    is_sparse = job.x.shape[2] > job.across.resized * job.columns.taps * MAX_PIXELS_PER_TAP
+    is_last = (plane == job.x.shape[0] - 1) & (rows[rows.size - 1] == job.x.shape[1] - 1)
+    return ir.FALSE if job.is_planar else (job.depth == COLOURS) & is_sparse & ir.is_false(is_last)
+
+
+def _listed(plane: Memory, rows: Memory, weights: Memory) -> Iterator[tuple[Memory, Value]]:
+    for n in llvm.rolled(rows.size):
+        yield plane.row(rows[n]).flatten(), ir.let(weights[n])
 
 
 def _share(count: Value, worker: Value, team: Value) -> Iterator[Value]:
@@ -224,7 +233,7 @@ def _sum_columns(job: _Job, strip: Memory, plane: Value, row: Value) -> None:
                 strip, line if job.to_planar else line.reshape(job.width, 1), ir.constant(0)
             )
         elif depth:
-            job.of_few_channels(strip, line, depth)
+            job.of_few_channels(lambda: [(strip, 1)], line, depth)
         else:
             job.of_many_channels(strip, line)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tvm_vision_ops import ir
 from tvm_vision_ops.core.knobs import Knob
@@ -14,13 +14,14 @@ from ..simd import Simd
 from ..transpose import transposed
 
 VECTORS = Knob("cpu.sampling.vectors", 4, 2, 8)
+STRETCH = 32  # pixels
 
 
 class Blocks:
-    def __init__(self, simd: Simd, dtype: str) -> None:
+    def __init__(self, simd: Simd, dtype: str, vectors: Knob = VECTORS) -> None:
         self.simd, self.dtype = simd, working_type(dtype)
         self.lanes = simd.lanes_of(self.dtype)
-        self.width = VECTORS() * self.lanes
+        self.width = vectors() * self.lanes
         self.starts = range(0, self.width, self.lanes)
 
     def room(self, rows: Index) -> Memory:
@@ -52,22 +53,30 @@ class Blocks:
         for first, count in threads.ranges(ir.let(images * blocks * parts), team):
             yield own(first, count)
 
-    def to_pixels(self, planes: Memory, start: Index, count: Index, pixels: Memory) -> None:
-        """Transposes up to a vector of each plane, from `start` on, to a vector of rows.
+    def to_pixels(self, planes: Memory, start: Value, pixels: Memory) -> None:
+        """Transposes a `STRETCH` of each plane, or what is left of it, to rows from `start` on.
 
-        The last plane is repeated to fill its vector.
+        A vector of planes goes through the whole stretch, so that each cache line is read once
+        however the planes alias. The last plane is repeated to fill its vector.
         """
-        last = ir.let(planes.shape[0] - 1)
+        last, stop = (
+            ir.let(planes.shape[0] - 1),
+            ir.let(ir.minimum(start + STRETCH, planes.shape[1])),
+        )
         for first in llvm.rolled(0, planes.shape[0], self.lanes):
-            rows = (planes.row(ir.minimum(first + n, last)) for n in range(self.lanes))
-            tile = [
-                self.simd.load(row, start, count, self.lanes).astype(self.dtype) for row in rows
-            ]
-            for n, vector in enumerate(transposed(list(map(ir.let, tile)))):
-                pixels[start + n, first] = vector
+            rows = [planes.row(ir.minimum(first + n, last)) for n in range(self.lanes)]
+            for at, count in self.simd.chunks(start, stop, self.lanes):
+                tile = [
+                    ir.let(self.simd.load(row, at, count, self.lanes).astype(self.dtype))
+                    for row in rows
+                ]
+                for row in rows * isinstance(count, int):
+                    llvm.prefetch(row, at + STRETCH)
+                for n, vector in enumerate(transposed(tile)):
+                    pixels[at + n, first] = vector
 
     def to_planes(
-        self, results: Memory, channels: Value, starts: Iterator[Value]
+        self, results: Memory, channels: Value, starts: Callable[[], Iterator[Value]]
     ) -> Iterator[tuple[Value, Value, Value]]:
         """A loop over (channel, start, a vector of that channel's results from there on).
 
@@ -75,23 +84,37 @@ class Blocks:
         """
         last = ir.let(channels - 1)
         for first in llvm.rolled(0, channels, self.lanes):
-            for start in starts:
+            numbers = [ir.let(ir.minimum(first + n, last)) for n in range(self.lanes)]
+            for start in starts():
                 tile = [
                     ir.let(results.load((start + n, first), self.lanes)) for n in range(self.lanes)
                 ]
                 for n, vector in reversed(list(enumerate(transposed(tile)))):
-                    yield ir.minimum(first + n, last), start, vector
+                    yield numbers[n], start, vector
 
-    def store_planes(self, results: Memory, count: Value, planes: Memory, start: Index = 0) -> None:
-        """Writes `count` rows of results to each plane, from `start` on."""
+    def store_planes(
+        self,
+        results: Memory,
+        count: Value,
+        planes: Memory,
+        start: Index = 0,
+        *,
+        is_continued: bool = False,
+    ) -> None:
+        """Writes `count` rows of results to each plane, from `start` on.
+
+        If the next call `is_continued` from there, its memory is fetched meanwhile.
+        """
 
         def tiles() -> Iterator[Value]:  # the last moves back, and writes some a second time
             for at in llvm.rolled(0, count, self.lanes):
                 yield ir.let(ir.minimum(at, count - self.lanes))
 
         with ir.when(count >= self.lanes):
-            for channel, at, vector in self.to_planes(results, planes.shape[0], tiles()):
+            for channel, at, vector in self.to_planes(results, planes.shape[0], tiles):
                 planes[channel, start + at] = vector
+                if is_continued:
+                    llvm.prefetch(planes, (channel, start + at + count))
         with ir.otherwise():
             for channel in llvm.rolled(planes.shape[0]):
                 for at in llvm.rolled(count):

@@ -7,6 +7,7 @@ the images is transposed, and the product comes out channels-first.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tvm_vision_ops import ir
@@ -19,11 +20,12 @@ from tvm_vision_ops.ops.sampling.deform_conv import DeformConv, Sizes
 
 from .. import llvm, threads
 from ..primitives.machine import Machine
-from ..primitives.tile import Run, Tile
+from ..primitives.tile import LINE, Run, Tile
 from ..simd import Simd
-from .blocks import Blocks, Points
+from .blocks import STRETCH, Blocks, Points
 
 POSITIONS = Knob("cpu.deform_conv.positions", 96, 32, 192)  # that share one pass over the weights
+VECTORS = Knob("cpu.deform_conv.vectors", 2, 4, 8)  # of channels, in one slab of the panels
 TILE_VECTORS = 2
 
 
@@ -40,7 +42,10 @@ class _Job:
         self, operator: DeformConv, target: Target, args: Sequence[Any], out: Memory
     ) -> None:
         self.operator, self.simd, sizes = operator, Simd(target), Sizes(args)
-        self.blocks, (x, offset, weight, self.bias, mask) = Blocks(self.simd, args[0].dtype), args
+        self.blocks, (x, offset, weight, self.bias, mask) = (
+            Blocks(self.simd, args[0].dtype, VECTORS),
+            args,
+        )
         machine = Machine(target, self.blocks.lanes, self.blocks.dtype)
         self.tile = Tile(machine, Tile.max_rows(machine, TILE_VECTORS), TILE_VECTORS)
         self.images, self.channels, *self.sides = map(ir.let, x.shape)
@@ -68,17 +73,18 @@ class _Job:
     def _transposed(self, x: Memory) -> Memory:
         """[images, pixels and a row of zeros, channels]. A block may read on into the next row."""
         blocks, area = self.blocks, ir.let(self.sides[0] * self.sides[1])
-        tiles, pitch = ir.let(area // blocks.lanes + 1), self.simd.round_up(self.channels)
-        (pixels,) = ir.scratch(
-            (self.images * tiles * blocks.lanes * pitch + blocks.width, blocks.dtype)
+        # An odd number of cache lines, so that the rows of one block do not crowd a few cache sets.
+        tiles, pitch = (
+            ir.let(area // STRETCH + 1),
+            ir.let((ir.ceil_div(self.channels, LINE) | 1) * LINE),
         )
-        pixels = pixels.reshape(self.images, tiles * blocks.lanes, pitch)
+        (pixels,) = ir.scratch((self.images * tiles * STRETCH * pitch + blocks.width, blocks.dtype))
+        pixels = pixels.reshape(self.images, tiles * STRETCH, pitch)
         for task in threads.split(self.images * tiles, self.team):
-            image, start = ir.let(task // tiles), ir.let(task % tiles * blocks.lanes)
-            with ir.when(start < area):
-                planes = x.reshape(self.images, self.channels, area).row(image)
-                blocks.to_pixels(planes, start, ir.let(area - start), pixels.row(image))
-            with ir.when(start + blocks.lanes > area):
+            image, start = ir.let(task // tiles), ir.let(task % tiles * STRETCH)
+            planes = x.reshape(self.images, self.channels, area).row(image)
+            blocks.to_pixels(planes, start, pixels.row(image))
+            with ir.when(start + STRETCH > area):
                 pixels.row(image, area).fill(0)
         return pixels
 
@@ -175,7 +181,7 @@ class _Stretch:
             for start in llvm.rolled(0, self.padded, blocks.lanes):
                 points.note(start, self._corners(start, own, within), job.sides)
             points.sample(pixels, self.padded)
-            starts = llvm.rolled(0, self.padded, blocks.lanes)
+            starts = partial(llvm.rolled, 0, self.padded, blocks.lanes)
             for number, start, vector in blocks.to_planes(points.results, channels, starts):
                 panels[start // width, number * job.taps + tap, start % width] = vector
 

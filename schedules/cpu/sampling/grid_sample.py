@@ -16,7 +16,7 @@ from tvm_vision_ops.ops.sampling.taps import Tap
 
 from .. import llvm, threads
 from ..simd import Simd
-from .blocks import Blocks, Points
+from .blocks import STRETCH, Blocks, Points
 
 TILE = 64  # points
 # Transposing pays from so many channels on, unless there are more pixels than this for each point.
@@ -67,15 +67,15 @@ def schedule(
 
 
 def _by_blocks(job: _Job) -> None:
-    blocks, simd = job.blocks, job.simd
+    blocks = job.blocks
     for tasks in blocks.tasks(job.images, job.channels, job.team):
         pixels, points = (
             blocks.room(job.area + 1),
             Points(blocks, TILE, TAPS[job.operator.mode] ** 2),
         )
         for image, channel, channels, (part, parts) in tasks:
-            for start, count in simd.chunks(0, job.area, blocks.lanes):
-                blocks.to_pixels(job.x.row(image).part(channel, channels), start, count, pixels)
+            for start in llvm.rolled(0, job.area, STRETCH):
+                blocks.to_pixels(job.x.row(image).part(channel, channels), start, pixels)
             pixels.row(job.area).fill(0)
             end, out = (
                 ir.let(job.points * (part + 1) // parts),
@@ -90,7 +90,7 @@ def _by_blocks(job: _Job) -> None:
                         job.sides,
                     )
                 points.sample(pixels, size)
-                blocks.store_planes(points.results, size, out, first)
+                blocks.store_planes(points.results, size, out, first, is_continued=True)
 
 
 def _from_planes(job: _Job) -> None:
@@ -113,6 +113,9 @@ def _from_planes(job: _Job) -> None:
                 for channel in llvm.rolled(job.channels):
                     plane, out = job.x.row(image, channel), job.out.row(image, channel).part(first)
                     for start, present in job.simd.chunks(0, size, lanes):
+                        # What the next tile will write, and a smooth grid's next row will read.
+                        llvm.prefetch(out, start + size)
+                        llvm.prefetch(plane, table.places[table.taps - 1, start] + job.sides[1])
                         job.simd.store(out, start, present, _sum(table, plane, start, run))
 
 

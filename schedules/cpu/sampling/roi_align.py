@@ -12,8 +12,9 @@ from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.sampling.roi_align import RoiAlign, Side
 
 from .. import llvm, sort, threads
+from ..primitives.tile import LINE
 from ..simd import Simd
-from .blocks import Blocks
+from .blocks import STRETCH, Blocks
 
 _BASE, _ROOM, _TAPS, _LOW, _HIGH = range(5)  # what is noted of a box, along an axis
 
@@ -171,16 +172,11 @@ def _from_pixels(job: _Job) -> None:
 
 def _from_planes(job: _Job) -> None:
     """Each block of channels is transposed, as far as some box covers it, and then serves all."""
-    simd, blocks, lanes, area = (
-        job.simd,
-        job.blocks,
-        job.blocks.lanes,
-        ir.let(job.height * job.width),
-    )
+    blocks, lanes, area = job.blocks, job.blocks.lanes, ir.let(job.height * job.width)
     x = job.args[0].reshape(job.images, job.channels, area)
     out, tiles = (
         job.out.reshape(job.boxes, job.channels, job.bins),
-        ir.let(ir.ceil_div(area, lanes)),
+        ir.let(ir.ceil_div(area, STRETCH)),
     )
     order, starts = _by_image(job)
 
@@ -197,19 +193,20 @@ def _from_planes(job: _Job) -> None:
                 with ir.when(marked != first):
                     _mark(job, order.part(first, last - first), is_covered)
                     marked.set(first)
-                for start, present in simd.chunks(0, area, lanes):
-                    with ir.when(is_covered[start // lanes] != 0):
+                for tile in llvm.rolled(tiles):
+                    with ir.when(is_covered[tile] != 0):
                         blocks.to_pixels(
-                            x.row(image).part(channel, channels), start, present, pixels
+                            x.row(image).part(channel, channels), tile * STRETCH, pixels
                         )
             for place in llvm.rolled(first, last):
                 box = ir.let(order[place].astype(ir.INDEX))
+                planes = out.row(box).part(channel, channels)
                 for number, vectors in job.pool(box, pixels, read, len(blocks.starts)):
                     for column, vector in zip(blocks.starts, vectors, strict=True):
                         results[number, column] = vector
-                blocks.store_planes(
-                    results, ir.constant(job.bins), out.row(box).part(channel, channels)
-                )
+                    for line in range(0, blocks.width, LINE):  # of the result, spread over the bins
+                        llvm.prefetch(planes.flatten(), number * blocks.width + line)
+                blocks.store_planes(results, ir.constant(job.bins), planes)
 
 
 def _by_image(job: _Job) -> tuple[Memory, Memory]:
@@ -225,7 +222,7 @@ def _by_image(job: _Job) -> tuple[Memory, Memory]:
 
 
 def _mark(job: _Job, boxes: Memory, is_covered: Memory) -> None:
-    """Notes which vectors of a plane lie under any of the boxes."""
+    """Notes which stretches of a plane lie under any of the boxes."""
     is_covered.fill(0)
     for place in llvm.rolled(boxes.size):
         (top, bottom), (left, right) = (
@@ -233,6 +230,6 @@ def _mark(job: _Job, boxes: Memory, is_covered: Memory) -> None:
             for axis in (job.down, job.across)
         )
         for row in llvm.rolled(top, ir.select(left <= right, bottom + 1, top)):
-            first, last = (ir.let((row * job.width + n) // job.blocks.lanes) for n in (left, right))
+            first, last = (ir.let((row * job.width + n) // STRETCH) for n in (left, right))
             for tile in llvm.rolled(first, last + 1):
                 is_covered[tile] = 1

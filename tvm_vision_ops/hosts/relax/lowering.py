@@ -81,7 +81,10 @@ def _thread_for_each_element(function: Any) -> Any:
     """Of each stage. dlight would inline the stages, whose formulas then grow exponentially."""
     schedule = Schedule(function)
     for block in schedule.get_child_blocks(schedule.get_sblock("root")):
-        axes = zip(schedule.get_loops(block), schedule.get(block).iter_vars, strict=True)
+        loops = schedule.get_loops(block)
+        if schedule.get(loops[0]).thread_binding:  # stages that are computed together share loops
+            continue
+        axes = zip(loops, schedule.get(block).iter_vars, strict=True)
         fused = schedule.fuse(*(loop for loop, axis in axes if axis.iter_type == axis.DataPar))
         parts = schedule.split(fused, [None, GPU_THREADS])
         for part, name in zip(parts, ("blockIdx.x", "threadIdx.x"), strict=True):
