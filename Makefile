@@ -79,6 +79,7 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/re
 	$(RELAX)/python -m benchmarks.compiling
 	$(RELAY)/python -m benchmarks.compiling
 	$(RELAX)/python -m benchmarks.caching
+	$(RELAY)/python -m benchmarks.proposal
 	$(RELAX)/python -m benchmarks.recording
 	$(RELAX)/python -m benchmarks.tuning
 

@@ -55,3 +55,12 @@ def test_separate_boxes_and_scores(device, rng):
 def test_the_wrong_head_is_refused(shape, head, message):
     with pytest.raises(ValueError, match=message):
         tvo.append_nms(model(shape), head)
+
+
+def test_a_segmentation_head_keeps_its_prototypes(rng):
+    signature = "(float[1,9,50] x, float[2] p) => (float[1,9,50] head, float[2] prototypes)"
+    module = tvo.from_onnx(parse(signature, "head = Abs(x) prototypes = Neg(p)"))
+    options = {"extra": 2, "multi_label": False, "class_agnostic": True}
+    head, prototypes = abs(inputs.yolo_head(rng, "yolov8", 1, 50, 5)), np.float32([1, 2])
+    results = compile_module(tvo.append_nms(module, "yolov8", **options))(head, prototypes)
+    assert_same(tuple(results), (*tvo.yolo_nms(head, "yolov8", **options), -prototypes))

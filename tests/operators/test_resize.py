@@ -75,6 +75,7 @@ def test_a_letterbox_of_bytes(rng):
         ((50, 13), (21, 40)),
         ((1, 99), (8, 8)),
         ((9, 9), (18, 18)),
+        ((40, 200), (9, 19)),  # so sparse that it is read in place
     ):
         x = rng.integers(256, size=(1, 3, *given), dtype="uint8")
         result = ARRAYS.letterbox(to_layout(x, "NHWC")[0], size)

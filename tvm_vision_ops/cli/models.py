@@ -16,18 +16,22 @@ from ..heads import HEADS, append_nms
 from ..ir import compat
 from . import options as parse
 
-_RULES = {
-    "iou_threshold": float,
-    "score_threshold": float,
-    "max_total": int,
-    "max_output_per_class": int,
+_RULES: dict[str, dict[str, Any]] = {
+    "iou_threshold": {"type": float, "metavar": "N"},
+    "score_threshold": {"type": float, "metavar": "N"},
+    "max_total": {"type": int, "metavar": "N"},
+    "max_output_per_class": {"type": int, "metavar": "N"},
+    "multi_label": {"action": argparse.BooleanOptionalAction},
+    "class_agnostic": {"action": argparse.BooleanOptionalAction},
+    "extra": {"type": int, "metavar": "N"},
+    "image_size": {"type": lambda text: parse.shape(text)[1], "metavar": "HEIGHTxWIDTH"},
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nms", choices=HEADS, help="append NMS to a model that ends in this head")
-    for name, kind in _RULES.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help="for --nms")
+    for name, options in _RULES.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help="for --nms", **options)
 
 
 def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
