@@ -19,8 +19,8 @@ DTYPES = {f"tensor({name})": np.dtype(dtype) for name, dtype in NAMES.items()}
 TOLERANCES = {"float16": 5e-3, "bfloat16": 4e-2}
 # They are rewritten into other kinds, whose dtypes are what is checked, and are slow to build.
 REWRITTEN = {"Attention", "SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss", "Pack", "Unpack"}
-REWRITTEN |= {"CausalConvWithState", "GroupedMatMul", "RotaryEmbedding", "GridSample", "CastLike"}
-REWRITTEN |= {"DeformConv", "AffineGrid", "CenterCropPad", "QLinearConv", "QLinearMatMul"}
+REWRITTEN |= {"CausalConvWithState", "GroupedMatMul", "RotaryEmbedding", "CastLike"}
+REWRITTEN |= {"AffineGrid", "CenterCropPad", "QLinearConv", "QLinearMatMul"}
 # Where the first test of a kind would be too plain, or would be rewritten.
 CHOSEN = ["resize_upsample_scales_nearest", "cast_FLOAT_to_DOUBLE", "mod_float32_mixed_sign_fmod_1"]
 CHOSEN += [

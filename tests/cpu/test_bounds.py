@@ -48,6 +48,27 @@ def test_a_resize_keeps_within_its_arrays(rng):
                     assert_same(tvo.resize_area(x, size, out_layout=layout, out=out), expected)
 
 
+def test_samplers_and_sorts_keep_within_their_arrays(rng):
+    def wild(*shape):
+        """Mostly around the image, and sometimes anything."""
+        special = rng.choice([np.nan, np.inf, -1e30, 3e9], shape)
+        return f32(np.where(rng.random(shape) < 0.1, special, rng.normal(0, 1.5, shape)))
+
+    for shape in ((1, 1, 1, 1), (2, 3, 40, 70), (1, 70, 5, 7)):
+        x, (batch, channels, height, width) = rng.random(shape, dtype=f32), shape
+        check(tvo.grid_sample, x, wild(batch, 9, 11, 2))
+        check(tvo.roi_align, x, np.hstack([np.zeros((30, 1), f32), wild(30, 4) * 9]), 3)
+        weight = rng.random((7, channels, 1, 2), dtype=f32)
+        check(tvo.deform_conv2d, x, wild(batch, 4, height, width + 1), weight, padding=(0, 1))
+        for size in ((3, 5), (50, 99)):
+            check(
+                tvo.letterbox, np.uint8(x.transpose(0, 2, 3, 1).copy() * 255), size, layout="NHWC"
+            )
+        check(tvo.topk, x.reshape(batch, -1), 1)
+        check(tvo.argsort, x)
+        check(tvo.box_iou_rotated, wild(channels, 5), wild(width, 5))
+
+
 def test_lookups_keep_within_their_arrays(rng):
     def product(data, indices, indptr, x, **options):
         return tvo.sparse_dot((data, indices, indptr), x, shape=(41, 41), **options)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import reference
 from interfaces import run_module
-from models import parse
+from models import compile_module, parse
 from reference import assert_same
 
 import tvm_vision_ops as tvo

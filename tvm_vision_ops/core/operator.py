@@ -30,6 +30,7 @@ class Operator:
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
+            assert cls.name not in KINDS, f"two operators are named {cls.name}"
             KINDS[cls.name] = cls
 
     @classmethod

@@ -82,7 +82,7 @@ def _thread_for_each_element(function: Any) -> Any:
     schedule = Schedule(function)
     for block in schedule.get_child_blocks(schedule.get_sblock("root")):
         loops = schedule.get_loops(block)
-        if schedule.get(loops[0]).thread_binding:  # stages that are computed together share loops
+        if schedule.get(loops[0]).thread_binding is not None:  # several stages may share loops
             continue
         axes = zip(loops, schedule.get(block).iter_vars, strict=True)
         fused = schedule.fuse(*(loop for loop, axis in axes if axis.iter_type == axis.DataPar))

@@ -38,7 +38,7 @@ class Resize(Layer):
     coordinates: str
     rounding: str | None  # of the nearest neighbour. None interpolates linearly
 
-    name = "resize"
+    name = "resize_layer"
 
     def shape(self, views: Sequence[View]) -> Shape:
         batch, *sides, channels = views[0].shape
