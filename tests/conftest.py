@@ -17,19 +17,25 @@ import pytest
 
 FOR_RELAX = "test_relax", "test_meta_schedule", "test_torch"
 FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
-# Both TVMs get the same kernels, and 0.19 is the slower to build them. So by default it skips the
-# tests whose names match these, on each device, and keeps those of its own graphs and operators.
-THOROUGH_ON_RELAY = {
-    "cpu": r"plain-llvm|avx2\]|definition|test_knobs|test_bounds|test_tree"
-    # With sizes from the data, each of these takes it up to twenty seconds.
-    r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_|gridsample_|unpack)\S*-inputs",
-    "emulator": r"^(?!.*(relay|enabled|tvms_|roi_align))",
+# The tests that run only with --thorough, by their names, for each device and host. Both TVMs get
+# the same kernels and ONNX rules, and 0.19 is the slower to build them. So it keeps the tests of
+# its own graphs and operators, each interface, and ONNX's node tests.
+THOROUGH = {
+    ("cpu", "relay"): (
+        r"plain-llvm|avx2\]|definition|test_bounds|test_tree|test_compute.*no_extern"
+        r"|operators/(?!.*(relay|enabled|tvms_|each_interface))|corpus.*\[(dtype|seeded\S*dynamic)-"
+        # With sizes from the data, each of these takes it up to twenty seconds.
+        r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_|unpack)\S*-inputs"
+    ),
+    ("emulator", "relay"): r"^(?!.*(relay|enabled|tvms_))",
+    ("emulator", "relax"): r"test_nvcc.*float64|each_interface\[static",
 }
 # `make test`: each operator through each interface, and a little of each other part.
 QUICK = (
     r"each_interface|test_nms\[\w+-nms|test_indices|test_tensorflow_format"
     r"|shared_or_by_class|test_ranks|frame_becomes|products_overflow"
-    r"|test_tvms_operator.*static|taken_over\[topk\]|test_patches|test_compute|test_records|test_guards"
+    r"|test_tvms_operator.*static|taken_over\[topk\]|test_patches|test_records|test_guards"
+    r"|test_compute.*resize_area"
     r"|networks/test_model.py::(?!test_bench)|corpus.*(static-0|written-loop-for)\]"
 )
 
@@ -61,7 +67,7 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     from tvm_vision_ops.ir import compat
 
-    pattern = compat.HAS_RELAY and THOROUGH_ON_RELAY.get(devices.current.name)
+    pattern = THOROUGH.get((devices.current.name, compat.GRAPH_LEVEL))
 
     def is_thorough(item):
         return item.get_closest_marker("thorough") or (pattern and re.search(pattern, item.nodeid))
