@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # those that need a host load on first use
     from . import relax as relax
     from . import relay as relay
     from .heads import append_nms as append_nms
+    from .heads import prepend_letterbox as prepend_letterbox
     from .hosts.relax.importing.torch import from_exported_program as from_exported_program
     from .importing import from_onnx as from_onnx
     from .model import Model as Model
@@ -46,6 +47,7 @@ _ON_MODELS = {
     "load": ".model",
     "tune": ".tuning",
     "append_nms": ".heads",
+    "prepend_letterbox": ".heads",
     "from_onnx": ".importing",
     "from_exported_program": ".hosts.relax.importing.torch",
 }

@@ -47,13 +47,19 @@ def from_onnx(model: Any, shapes: Mapping[str, Sequence[int | str | None]] | Non
     return model
 
 
-def weight_files(source: Any) -> set[Path]:
-    """The files of a model's external data. An unsound model has none: `from_onnx` reports it."""
-    is_loaded = isinstance(source, onnx.ModelProto)
+def outline(source: Any) -> onnx.ModelProto:
+    """A model without its external data. An unsound one is empty: `from_onnx` reports it."""
+    if isinstance(source, onnx.ModelProto):
+        return source
     try:
-        model = source if is_loaded else onnx.load(source, "protobuf", load_external_data=False)
+        return onnx.load(source, "protobuf", load_external_data=False)
     except DecodeError:
-        return set()
+        return onnx.ModelProto()
+
+
+def weight_files(source: Any) -> set[Path]:
+    """The files of a model's external data."""
+    is_loaded, model = isinstance(source, onnx.ModelProto), outline(source)
     tensors = onnx.external_data_helper._get_all_tensors(model)
     entries = (entry for tensor in tensors for entry in tensor.external_data)
     folder = Path() if is_loaded else Path(source).parent

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import tvm
 
-from . import hosts, plugin
+from . import heads, hosts, plugin
 from .arrays.slot import Slot
 from .core import cache, cpus, description, files, interop, machine, pool, strategy, targets
 from .core.errors import last_line
@@ -168,8 +168,9 @@ def _compile(model: Any, shapes: Shapes | None, target: compat.Target) -> Model:
     facts = {
         "device": target.get_target_device_type(),
         "inputs": inputs,
+        "is_detector": heads.is_detector(module),
         "steps": steps,
-        "unaligned": notes.unaligned,
+        "unaligned": [*notes.unaligned, *[heads.FRAME] * heads.takes_frame(module)],
         "are_results_new": notes.are_results_new,
     }
     exporter = _Exporter(library, facts, target)

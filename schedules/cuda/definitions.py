@@ -11,11 +11,13 @@ from tvm_vision_ops.core.operator import Regular
 from tvm_vision_ops.ir import Memory
 from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.detection.iou import PairwiseIou
+from tvm_vision_ops.ops.resizing.frames import BoxesInFrame
 from tvm_vision_ops.ops.resizing.interpolation import Resize
 
 from .block import each
 
 
+@strategy.register(BoxesInFrame, "cuda")
 @strategy.register(PairwiseIou, "cuda")
 @strategy.register(Resize, "cuda")
 def schedule(

@@ -8,13 +8,13 @@ import sys
 import warnings
 
 from ..core.errors import last_line
-from . import bench, compile, tune
+from . import bench, compile, detect, tune
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tvm-vision-ops")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (compile, bench, tune):
+    for command in (compile, detect, bench, tune):
         name, summary = command.__name__.rpartition(".")[2], command.__doc__
         own = commands.add_parser(name, help=summary, description=summary)
         command.add_arguments(own)

@@ -14,11 +14,13 @@ import numpy as np
 from ..core import cpus
 from ..core.inputs import Inputs
 from ..core.interop import Array
-from ..core.operands import describe
+from ..core.operands import Spec, describe
+from ..heads import FRAME
 from ..hosts.layers.report import table
 from . import models
 
 SECONDS, MIN_RUNS = 1.0, 5
+FULL_HD = Spec((1080, 1920, 3), "uint8")
 IDLE_SECONDS = 0.3  # after which a runtime's threads have stopped spinning
 
 
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     compiled = models.compiled(options)
-    inputs = _generated(compiled.inputs)
+    inputs = _generated(Inputs(compiled.inputs | ({FRAME: FULL_HD} if options.letterbox else {})))
     seconds, profile = median_seconds(lambda: compiled(**inputs)), compiled.profile(**inputs)
     rows = [
         (
@@ -42,7 +44,8 @@ def run(options: argparse.Namespace) -> None:
     ]
     print(table([("     ms", " share", "covers", "result", "kernel"), *rows]))
     print(f"\ntvm_vision_ops: {seconds * 1e3:.3f} ms on {cpus.cores()} threads")
-    if importlib.util.find_spec("onnxruntime") and not options.model.endswith(".json"):
+    is_comparable = not (options.letterbox or options.model.endswith(".json"))
+    if importlib.util.find_spec("onnxruntime") and is_comparable:
         print(f"onnxruntime: {_beside_onnxruntime(options, inputs, compiled(**inputs), seconds)}")
 
 

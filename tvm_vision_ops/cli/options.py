@@ -31,6 +31,11 @@ def shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name, tuple(map(int, numbers))
 
 
+def numbers(text: str) -> list[float]:
+    """0.5, or one for each channel: 124,116,104"""
+    return list(map(float, text.split(",")))
+
+
 def setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:

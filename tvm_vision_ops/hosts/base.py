@@ -15,6 +15,9 @@ from . import taps
 from .layers.report import Notes, Step
 from .measuring.measurer import Measurer, Tracker
 
+# (a function that adds a call and returns its results, inputs, outputs) -> the new outputs
+type Finish = Callable[[Callable[[Call], list[Any]], list[Any], list[Any]], Sequence[Any]]
+
 
 class Models(Protocol):
     """Whole IRModules, and the libraries that are built from them."""
@@ -26,8 +29,13 @@ class Models(Protocol):
 
     def outputs_of(self, module: Any) -> list[Spec]: ...
 
-    def followed_by(self, module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
-        """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
+    def preceded_by(self, module: Any, name: str, given: Spec, make: Callable[[Any], Call]) -> Any:
+        """`module`, with a new input in place of its first, which is now a call's result.
+
+        That result lacks the batch's axis.
+        """
+
+    def followed_by(self, module: Any, finish: Finish) -> Any: ...
 
     def lower(self, module: Any, target: Target) -> None:
         """Emits each of this package's kernels, and compiles none."""

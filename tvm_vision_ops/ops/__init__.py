@@ -19,6 +19,7 @@ from .detection.yolo import yolo_nms as yolo_nms
 from .gather import gather as gather
 from .hessian import conv2d_hessian as conv2d_hessian
 from .hessian import hessian as hessian
+from .resizing import frames  # noqa: F401
 from .resizing.area import resize_area as resize_area
 from .resizing.interpolation import letterbox as letterbox
 from .resizing.interpolation import resize as resize

@@ -154,9 +154,10 @@ class _Job:
                         total += pixels * ir.shuffle(
                             [weights], [i // QUAD * QUAD + n for i in range(lanes)]
                         )
-            planes = [
-                self.finished(vector, n) for n, vector in enumerate(transposed_quads(sums)[:depth])
+            channels = transposed_quads(sums)[:depth][
+                :: -1 if self.operator.reverses_channels else 1
             ]
+            planes = [self.finished(vector, n) for n, vector in enumerate(channels)]
             if self.to_planar:
                 for n, vector in enumerate(planes):
                     simd.store(line.row(n), start, count, vector)

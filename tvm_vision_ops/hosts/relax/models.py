@@ -15,7 +15,9 @@ from ...core.inputs import Inputs
 from ...core.interop import Array
 from ...core.operands import Spec
 from ...core.operator import Call
+from ...core.stages import extent_expr
 from ...ir.compat import Target
+from ..base import Finish
 from .dispatch import Dispatch
 from .layers.planning import plan_layers
 from .lowering import spec_of
@@ -58,18 +60,35 @@ def outputs_of(module: Any) -> list[Spec]:
     return [spec_of(f"output {i}", relax.Var("output", tensor)) for i, tensor in enumerate(types)]
 
 
-def followed_by(module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
-    """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
+def preceded_by(module: Any, name: str, given: Spec, make: Callable[[Any], Call]) -> Any:
     main, builder = module["main"], relax.BlockBuilder()
+    old, *others = main.params
+    new = relax.Var(name, relax.TensorType(list(map(extent_expr, given.shape)), given.dtype))
+    with builder.function("main", [new, *others], pure=main.is_pure):
+        batch = builder.emit(relax.op.expand_dims(builder.emit(make_node(make(new))), 0))
+        builder.emit_normalized(relax.MatchCast(old, batch, old.ty))
+        builder.emit_func_output(main.body)
+    return _with_main(module, builder)
+
+
+def followed_by(module: Any, finish: Finish) -> Any:
+    main, builder = module["main"], relax.BlockBuilder()
+
+    def parts(expr: Any) -> list[Any]:
+        whole = builder.emit(expr)
+        return [builder.emit(whole[i]) for i in range(len(getattr(whole.ty, "fields", [])))] or [
+            whole
+        ]
+
     with builder.function("main", list(main.params), pure=main.is_pure):
-        result = builder.emit(main.body)
-        fields = range(len(getattr(result.ty, "fields", [])))
-        outputs = [builder.emit(result[i]) for i in fields] or [result]
-        results = builder.emit(make_node(make(outputs)))
-        parts = [builder.emit(results[i]) for i in range(len(results.ty.fields))]
-        builder.emit_func_output(relax.Tuple([*parts, *outputs[kept]]))
+        outputs = finish(lambda call: parts(make_node(call)), list(main.params), parts(main.body))
+        builder.emit_func_output(relax.Tuple(outputs))
+    return _with_main(module, builder)
+
+
+def _with_main(module: Any, builder: Any) -> Any:
     changed = module.clone()
-    changed["main"] = builder.get()["main"].with_attrs(dict(main.attrs))
+    changed["main"] = builder.get()["main"].with_attrs(dict(module["main"].attrs))
     return relax.transform.CanonicalizeBindings()(changed)
 
 

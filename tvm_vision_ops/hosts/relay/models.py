@@ -16,6 +16,7 @@ from ...core.operands import Spec
 from ...core.operator import Call
 from ...ir.calling import typed_errors
 from ...ir.compat import Target
+from ..base import Finish
 from .lowering import spec_of
 from .nodes import make_node
 
@@ -42,13 +43,23 @@ def outputs_of(module: Any) -> list[Spec]:
     return [spec_of(tensor) for tensor in getattr(result, "fields", [result])]
 
 
-def followed_by(module: Any, make: Callable[[list[Any]], Call], kept: slice) -> Any:
-    """`module`, returning the results of a call on its outputs, and then the `kept` outputs."""
+def preceded_by(module: Any, name: str, given: Spec, make: Callable[[Any], Call]) -> Any:
+    main, extents = module["main"], [n if isinstance(n, int) else relay.Any() for n in given.shape]
+    (old, *others), new = main.params, relay.var(name, shape=extents, dtype=given.dtype)
+    body = relay.bind(main.body, {old: relay.expand_dims(make_node(make(new)), 0)})
+    function = relay.Function([new, *others], body, attrs=main.attrs)
+    return relay.transform.InferType()(with_main(module, function))
+
+
+def followed_by(module: Any, finish: Finish) -> Any:
+    def add(call: Call) -> list[Any]:
+        return [*make_node(call)] if call[0].result_count > 1 else [make_node(call)]
+
     module = relay.transform.InferType()(module)
     main = module["main"]
     fields = range(len(getattr(main.ret_type, "fields", [])))
-    outputs = [relay.TupleGetItem(main.body, i) for i in fields] or [main.body]
-    results = relay.Tuple([*make_node(make(outputs)), *outputs[kept]])
+    outputs = getattr(main.body, "fields", [relay.TupleGetItem(main.body, i) for i in fields])
+    results = relay.Tuple(finish(add, list(main.params), [*outputs] or [main.body]))
     function = relay.Function(main.params, results, attrs=main.attrs)
     return relay.transform.InferType()(with_main(module, function))
 

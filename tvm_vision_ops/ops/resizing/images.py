@@ -75,7 +75,7 @@ def extents(shape: Sequence[Any], layout: str) -> tuple[Any, ...]:
 
 def image_options(
     x: Any, layout: str | None, out_dtype: Any, out_layout: str | None, mean: Any, std: Any
-) -> tuple[Any, ...]:
+) -> tuple[Any, Any, Any, Any, Any]:
     """These five, checked, and with their defaults."""
     layout = choice("layout", _default_layout(x) if layout is None else layout, IS_PLANAR)
     out_layout = choice("out_layout", layout if out_layout is None else out_layout, IS_PLANAR)

@@ -105,6 +105,7 @@ class Resize(ImageResize):
     fill: float | None = None  # of a letterbox's margins
 
     name = "resize"
+    reverses_channels = False  # which only `FrameLetterbox` does
 
     def filters(self, given: Sequence[Index], size: Sequence[Index]) -> list[Filter]:
         """Down, and across."""
@@ -115,7 +116,8 @@ class Resize(ImageResize):
             for side, own, whole in zip(sides, inner, wanted, strict=True)
         ]
 
-    def inner_size(self, given: Sequence[Value], size: Sequence[Value]) -> Sequence[Value]:
+    @staticmethod
+    def inner_size(given: Sequence[Value], size: Sequence[Value]) -> Sequence[Value]:
         return size
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
@@ -145,7 +147,7 @@ class Resize(ImageResize):
             (row, a), (column, b) = (
                 table(*pair) for table, *pair in zip(tables, inner(at), (i, j), strict=True)
             )
-            own = [channel(at)] * (len(at) > 2)
+            own = [2 - channel(at) if self.reverses_channels else channel(at)] * (len(at) > 2)
             pixel = (*own, row, column) if IS_PLANAR[self.layout] else (row, column, *own)
             weight = ir.let(a.astype(finish.real) * b.astype(finish.real))
             return taps.weighted(stages.read(x, *at[:-3], *pixel), weight)
@@ -171,7 +173,8 @@ class Resize(ImageResize):
 class Letterbox(Resize):
     name = "letterbox"
 
-    def inner_size(self, given: Sequence[Value], size: Sequence[Value]) -> Sequence[Value]:
+    @staticmethod
+    def inner_size(given: Sequence[Value], size: Sequence[Value]) -> Sequence[Value]:
         """One side fills the result. The other is rounded to nearest, with ties to even."""
 
         def scaled(axis: int) -> Value:
@@ -181,6 +184,12 @@ class Letterbox(Resize):
             return ir.let(ir.clamp(ir.select(rounds_up, quotient + 1, quotient), 1, size[axis]))
 
         return scaled(0), scaled(1)
+
+
+def finite_fill(fill: float) -> float:
+    if not math.isfinite(fill):
+        raise ValueError(f"fill must be finite: {fill}")
+    return float(fill)
 
 
 def _example(shape: tuple[int, ...], dtype: str) -> dict[str, Any]:
@@ -243,14 +252,12 @@ def letterbox(
     The sizes and the margins are the YOLO family's: of an odd margin, the extra pixel comes last.
     `fill` is in the image's own units, and is normalised as its pixels are.
     """
-    if not math.isfinite(fill):
-        raise ValueError(f"fill must be finite: {fill}")
     is_filtered = choice("mode", mode, SUPPORTS) != "nearest"
     operator = Letterbox.shared(
         *image_options(image, layout, out_dtype, out_layout, mean, std),
         mode,
         bool(antialias) and is_filtered,
         *("half_pixel", "round_prefer_floor", -0.75, False),
-        float(fill),
+        finite_fill(fill),
     )
     return operator, (image, *size_pair((size, size) if isinstance(size, int) else size))
