@@ -55,32 +55,42 @@ class UNet(nn.Module):
         return self.head(x)
 
 
-def calibrated(model, size):
+def calibrated(model, batch, run=None):
     """Seeded weights would let the activations die out, so BatchNorm takes a batch's statistics."""
-    for layer in model.modules():
+    for layer in model.eval().modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.reset_running_stats()
             layer.momentum = None
-    model.train()(torch.rand(4, 3, size, size))
+            layer.train()
+    (run or model)(batch)
     return model.eval()
+
+
+def noise(size):
+    return torch.rand(4, 3, size, size)
+
+
+def for_export(model, *, is_dynamic):
+    """One of Ultralytics' models."""
+    head = model.fuse(verbose=False).model[-1]
+    head.export, head.format, head.dynamic = True, "onnx", is_dynamic
+    for layer in model.modules():
+        layer.forward = getattr(layer, "forward_split", layer.forward)
+    return model
 
 
 def yolo(name, size):
     os.environ |= {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": tempfile.gettempdir()}
     from ultralytics.nn.tasks import DetectionModel
 
-    model = calibrated(DetectionModel(f"{name}.yaml", verbose=False), size).fuse(verbose=False)
-    head = model.model[-1]
-    head.export, head.format, head.dynamic = True, "onnx", True
-    for layer in model.modules():
-        layer.forward = getattr(layer, "forward_split", layer.forward)
-    return model
+    model = calibrated(DetectionModel(f"{name}.yaml", verbose=False), noise(size))
+    return for_export(model, is_dynamic=True)
 
 
 def ssdlite(name, size):
     model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
     heads = Calling(model, lambda m, x: tuple(m.head(list(m.backbone(x).values())).values()))
-    return calibrated(heads, size)
+    return calibrated(heads, noise(size))
 
 
 def detr(name, size):
@@ -99,11 +109,11 @@ def trained(name, size):
 
 
 def classifier(name, size):
-    return calibrated(torchvision.models.get_model(name), size)
+    return calibrated(torchvision.models.get_model(name), noise(size))
 
 
 MAKERS = {"yolo": yolo, "ssdlite": ssdlite, "detr": detr, "resnet": trained}
-MAKERS["unet"] = lambda name, size: calibrated(UNet(), size)
+MAKERS["unet"] = lambda name, size: calibrated(UNet(), noise(size))
 
 
 @torch.no_grad()

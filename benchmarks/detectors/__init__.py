@@ -1,0 +1,1 @@
+"""Whole detectors as their makers export them, beside onnxruntime."""
