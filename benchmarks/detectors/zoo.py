@@ -20,16 +20,18 @@ import torchvision
 from ..networks import zoo
 
 SIZE, OTHER_SIZE = (480, 640), (352, 288)
+FAINT = 0.2  # a contrast
 CANDIDATES, DETECTIONS = 300, 40  # in the picture: before a YOLO's NMS, and after any other's
 
 
-def picture(size, seed=0):
+def picture(size, seed=0, contrast=1):
     coarse = torch.rand(1, 3, 24, 24, generator=torch.Generator().manual_seed(seed))
-    return torch.nn.functional.interpolate(coarse, size, mode="bilinear")
+    return torch.nn.functional.interpolate(0.5 + (coarse - 0.5) * contrast, size, mode="bilinear")
 
 
 def calibrated(model, run=None):
-    return zoo.calibrated(model, torch.cat([picture(SIZE, seed) for seed in range(3)]), run)
+    batch = torch.cat([picture(SIZE, 0, contrast) for contrast in (FAINT, FAINT, 1)])
+    return zoo.calibrated(model, batch, run)
 
 
 def ultralytics(name, flags):
@@ -42,9 +44,13 @@ def ultralytics(name, flags):
     model.task, model.names = detector.task, dict.fromkeys(range(model.model[-1].nc))
     if "nms" not in flags:
         return model, None
-    head = model(picture(SIZE))
-    scores = (head[0] if isinstance(head, tuple) else head)[0, 4 : 4 + len(model.names)].amax(0)
-    rules = {"conf": scores.topk(CANDIDATES).values[-2:].mean().item(), "iou": 0.45, "max_det": 300}
+
+    def scores(contrast):
+        head = model(picture(SIZE, contrast=contrast))
+        return (head[0] if isinstance(head, tuple) else head)[0, 4 : 4 + len(model.names)].amax(0)
+
+    least = max(scores(1).topk(CANDIDATES).values[-2:].mean(), scores(FAINT).max() * 1.01)
+    rules = {"conf": least.item(), "iou": 0.45, "max_det": 300}
     options = {"dynamic": "dynamic" in flags, "batch": 1, "format": "onnx", "opset": 18}
     wrapped = NMSModel(model, SimpleNamespace(agnostic_nms=False, **rules, **options))
     return wrapped, lambda results: np.count_nonzero(results[0][..., 4])
@@ -90,12 +96,12 @@ def quantise(path):
     quantization.quantize_static(path, path, reader, op_types_to_quantize=["Conv"])
 
 
-def faded(frame, count):
+def faded(count):
     """Frames with one detection and with none, where a bisection of the contrast finds them."""
-    low, high, found = 0, 1, {}
+    low, high, found = 2 * FAINT - 1, 1, {}  # whose middle is tried first
     for _ in range(12):
         contrast = (low + high) / 2
-        candidate = np.float32(0.5 + (frame - 0.5) * contrast)
+        candidate = picture(SIZE, contrast=contrast).numpy()
         found.setdefault(number := count(candidate), candidate)
         low, high = (low, contrast) if number else (contrast, high)
         if {0, 1} <= found.keys():
@@ -119,7 +125,7 @@ def export(case, folder):
     session = onnxruntime.InferenceSession(path)
     frames = [x.numpy()]
     if count:
-        frames += faded(frames[0], lambda frame: count(session.run(None, {"x": frame})))
+        frames += faded(lambda frame: count(session.run(None, {"x": frame})))
     if axes:
         frames.append(torch.cat([picture(OTHER_SIZE, n) for n in range(1 if count else 2)]).numpy())
     for number, frame in enumerate(frames):

@@ -12,7 +12,7 @@ import onnx
 from .. import ops
 from ..core.interop import Array
 from ..core.operator import Call
-from ..ops.checked import Checked
+from ..ops.checked import Checked, CheckedIndices
 from ..ops.sampling.deform_conv import DeformConv
 from ..ops.sampling.grid_sample import TAPS
 from ..ops.sampling.roi_align import RoiAlign
@@ -104,4 +104,5 @@ def resize(x: Any, attributes: Mapping[str, Any]) -> Call | None:
 
 
 def checked(inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Call:
-    return Checked(attributes["error"].decode(), attributes["message"].decode()), tuple(inputs)
+    kind = CheckedIndices if attributes["of_indices"] else Checked
+    return kind(attributes["message"].decode()), tuple(inputs)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import onnx
 import onnx_ir
 import onnxscript.optimizer
-from onnxscript.rewriter import _matcher
+from onnx_ir.passes.common import ShapeInferencePass
+from onnxscript.rewriter import RewriteRule, _matcher
 
 from ..core.patching import Patches
 from . import plain, tested
@@ -16,6 +20,7 @@ from .plain import guards
 
 MAX_FOLDED_ELEMENTS = 1 << 22  # enough for a grid of anchors
 _EXACTLY = SimpleNamespace(isclose=lambda a, b, **tolerances: a == b)
+_numbers = itertools.count()
 
 
 def simplified(model: onnx.ModelProto) -> Any:
@@ -38,6 +43,34 @@ def _optimize(model: Any) -> None:
     """ONNX Script matches constants loosely, and so would take `x + 1e-9` for `x`."""
     with Patches() as patches:
         patches.attribute(_matcher, "math", _EXACTLY)
-        onnxscript.optimizer.optimize(
-            model, input_size_limit=MAX_FOLDED_ELEMENTS, output_size_limit=MAX_FOLDED_ELEMENTS
-        )
+        patches.attribute(RewriteRule, "try_rewrite", _with_new_names(RewriteRule.try_rewrite))
+        limits = dict.fromkeys(("input_size_limit", "output_size_limit"), MAX_FOLDED_ELEMENTS)
+        onnxscript.optimizer.optimize_ir(model, should_fold=_should_fold, **limits)
+    _infer_shapes(model)
+
+
+def _should_fold(node: Any) -> bool | None:
+    """Anchors are often made from a ConstantOfShape, which by default is kept."""
+    shape = node.op_type == "ConstantOfShape" and onnx_ir.convenience.get_const_tensor(
+        node.inputs[0]
+    )
+    return True if shape and math.prod(shape.numpy().tolist()) <= MAX_FOLDED_ELEMENTS else None
+
+
+def _infer_shapes(model: Any) -> None:
+    """ONNX Script does not follow the static extents in a shape that is partly dynamic."""
+    values = (value for node in model.graph.all_nodes() for value in node.outputs)
+    if not all(value.shape is not None and value.shape.is_static() for value in values):
+        ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
+
+
+def _with_new_names(try_rewrite: Callable[..., Any]) -> Callable[..., Any]:
+    """Two rewrites may give their constants one name, and the later would replace the earlier."""
+
+    def renaming(*args: Any, **kwargs: Any) -> Any:
+        replacement = try_rewrite(*args, **kwargs)
+        for constant in replacement.new_initializers if replacement else ():
+            constant.name = f"{constant.name}#{next(_numbers)}"
+        return replacement
+
+    return renaming

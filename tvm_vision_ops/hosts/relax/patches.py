@@ -16,6 +16,7 @@ from .layers.leftovers import schedule_leftovers
 from .layers.planning import plan_layers
 from .layers.views import view_reshapes
 from .lowering import lower, target_of
+from .storage import scope_storage
 
 
 def _legalize(stock: Any, builder: Any, node: Any) -> Any:
@@ -42,9 +43,10 @@ def _preceded_by(*own: Any) -> Callable[[Any], Any]:
 
 
 def take_over(patches: Patches) -> None:
-    # Relax has no hook for a new pass, but each of its pipelines has these two.
+    # Relax has no hook for a new pass, but each of its pipelines has these.
     early = _for_target(plan_layers), Dispatch(), _for_target(view_reshapes)
     patches.wrap(relax.backend, "DispatchSortScan", _preceded_by(*early))
     patches.wrap(relax.transform, "CallTIRRewrite", _preceded_by(_for_target(schedule_leftovers)))
+    patches.wrap(relax.transform, "LowerAllocTensor", _preceded_by(scope_storage))
     for name in TRANSLATIONS.keys() - DISPATCHED:
         patches.wrap_op(name, "FLegalize", lambda stock: partial(_legalize, stock))

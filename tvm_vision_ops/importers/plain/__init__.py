@@ -15,6 +15,7 @@ from . import (
     dtypes,
     einsum,
     elementwise,
+    extents,
     movement,
     pools,
     quantised,
@@ -27,7 +28,7 @@ from . import (
 from .tensors import Call, calls
 
 # Of two rules for one node, that of the earlier family comes first.
-_FAMILIES = [dtypes, control, einsum, elementwise, movement, pools, quantised, reductions]
+_FAMILIES = [extents, dtypes, control, einsum, elementwise, movement, pools, quantised, reductions]
 _FAMILIES += [resize, sampling, softmax, windows]
 
 

@@ -14,7 +14,7 @@ from .. import errors
 from .tensors import Call, Tensor, calls
 
 DOMAIN = "tvo"
-CHECKED = "Checked"  # a node of that domain, for the operator of that name
+CHECKED = "Checked"  # a node of that domain, for the operators in `ops.checked`
 
 
 def insert(model: Any) -> None:
@@ -35,8 +35,10 @@ def insert(model: Any) -> None:
                 model.opset_imports[DOMAIN] = 1
 
 
-def _checked(x: Tensor, faults: Tensor, problem: str, error: type = ValueError) -> Tensor:
-    result = x.apply(CHECKED, faults, error=error.__name__, message=f"{x.call.kind}: {problem}")
+def _checked(x: Tensor, other: Tensor, problem: str, *, of_indices: bool = False) -> Tensor:
+    """`other` says which elements are faults, or for indices, how long the axes are."""
+    message = f"{x.call.kind}: {problem}"
+    result = x.apply(CHECKED, other, message=message, of_indices=int(of_indices))
     x.call.made[-1].domain = DOMAIN
     return result
 
@@ -55,16 +57,13 @@ def _coordinates(call: Call, indices: Tensor) -> Tensor | None:
 def _indices(call: Call, axes: list[int]) -> Tensor | None:
     """Negative ones also come to count from the end, which only Gather does on both hosts."""
     x, known = call[0], call[1].array
-    lengths = [x.shape and x.shape[axis] for axis in axes]
+    lengths: list[Any] = [x.shape and x.shape[axis] for axis in axes]
     if known is not None and None not in lengths:
-        least = [-(n or 0) if call.kind == "Gather" else 0 for n in lengths]
+        least = [-n if call.kind == "Gather" else 0 for n in lengths]
         if ((known >= least) & (known < lengths)).all():
             return None
-    indices = call[1].astype("int64")
-    extents = x.extent(axes[0]) if len(axes) == 1 else x.extents().take(axes)
-    wrapped = indices.where(indices < 0, indices + extents)
-    strays = (wrapped < 0) | (wrapped > extents - 1)
-    return _checked(wrapped, strays, "an index is out of range", IndexError)
+    extents = x.extents().take(axes) if None in lengths else call.constant(lengths, "int64")
+    return _checked(call[1], extents, "an index is out of range", of_indices=True)
 
 
 def _divisor(call: Call, b: Tensor) -> Tensor | None:

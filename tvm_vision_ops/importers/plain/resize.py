@@ -55,6 +55,8 @@ class _Resize:
         scales = self._known_scales(range(4) if self.x.shape is None else range(self.x.rank))
         if len(scales) != 4 or not {1, None}.issuperset(scales[:2]) or self.x.dtype.kind != "f":
             return False
+        if set(scales) == {1}:  # no axis is left to resize
+            return False
         is_whole = all(scale is not None and scale % 1 == 0 for scale in scales[2:])
         is_sized = self.sizes is not None and (compat.HAS_RELAY or self._known_sides() is not None)
         if self.mode == "linear":

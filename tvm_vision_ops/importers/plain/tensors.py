@@ -184,8 +184,12 @@ class Tensor:
         return self.call.make("Where", [condition, self.like(other), self], self.dtype)
 
     def take(self, indices: Tensor | int | Sequence[int], axis: int = 0) -> Tensor:
-        picks = indices if isinstance(indices, Tensor) else self.call.constant(indices, "int64")
-        taken = self.apply("Gather", picks.astype("int64"), axis=axis)
+        picks = (
+            indices.astype("int64")
+            if isinstance(indices, Tensor)
+            else self.call.constant(indices, "int64")
+        )
+        taken = self.apply("Gather", picks, axis=axis)
         self.call.made[-1].meta[_FINAL] = True  # a rule's own indices need no check
         return taken
 

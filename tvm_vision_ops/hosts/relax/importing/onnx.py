@@ -13,15 +13,14 @@ from tvm.relax.frontend.onnx import onnx_frontend
 from tvm.relax.frontend.onnx.onnx_frontend import ONNXGraphImporter
 
 from ....core.patching import Patches
-from ....importers import loops
+from ....importers import formulas, loops
 from ....importers import onnx as shared
 from ....importers.errors import UnsupportedNodeError
 from ....ir.compat import Expr
-from . import formulas
 from .converters import CONVERTERS, PREPARERS
 from .dynamic import Dynamic
 from .finishing import finish
-from .shapes import dtype_of, is_tensor, objects
+from .shapes import dtype_of, is_tensor
 from .submodels import Submodels
 
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Sum", "Mean", "Where"}
@@ -100,7 +99,7 @@ class _Importer(ONNXGraphImporter):
         graph = self.graph
         if name == "Shape":
             extents = graph.of(inputs[0])[attributes.get("start", 0) : attributes.get("end")]
-            return graph.tensor(objects(extents), "int64")
+            return graph.tensor(formulas.objects(extents), "int64")
         if name == "Size":
             return graph.tensor(math.prod(graph.of(inputs[0])), "int64")
         known = [graph.formulas(x) if is_tensor(x) else None for x in inputs]

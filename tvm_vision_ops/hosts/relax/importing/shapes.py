@@ -20,6 +20,7 @@ from ....core.interop import Array
 from ....core.lowering import listing
 from ....core.operands import Spec
 from ....core.stages import extent_expr
+from ....importers.formulas import objects
 from ....ir import Index, Value
 from ....ir.compat import Expr, tir
 from ..blocks import hide
@@ -162,11 +163,6 @@ class Shapes:
         tensor = self.builder.emit(relax.op.astype(relax.op.reshape(flat, array.shape), dtype))
         self._formulas[tensor] = objects(elements).reshape(array.shape)
         return tensor
-
-
-def objects(elements: Sequence[Any]) -> Array:
-    """NumPy would take a `Value` for a sequence."""
-    return np.fromiter(elements, object, len(elements))
 
 
 def _listing(elements: Sequence[Expr]) -> Any:

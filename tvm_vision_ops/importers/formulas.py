@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from .... import ir
-from ....core.interop import Array
+from .. import ir
+from ..core.interop import Array
 
 
 def _test(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -25,6 +26,7 @@ _PAIRWISE: dict[str, Callable[[Any, Any], Any]] = {
     "Min": ir.minimum,
     "Max": ir.maximum,
 }
+MOVES = "Concat", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"
 _TESTS = {"Equal": operator.eq, "Less": operator.lt, "Greater": operator.gt}
 _REDUCTIONS = {"ReduceMin": "Min", "ReduceMax": "Max", "ReduceProd": "Mul", "ReduceSum": "Add"}
 
@@ -47,15 +49,21 @@ def evaluate(
         whole = np.empty((1,) * attributes.get("keepdims", 1), object)
         whole[(0,) * whole.ndim] = functools.reduce(_PAIRWISE[_REDUCTIONS[name]], inputs[0])
         return None if attributes.get("noop_with_empty_axes") else (whole, dtype)
-    moved = _move(name, inputs, attributes)
+    moved = move(name, inputs, attributes)
     return None if moved is None else (moved, dtype)
 
 
-def _move(name: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
+def objects(elements: Sequence[Any]) -> Array:
+    """NumPy would take a `Value` for a sequence."""
+    return np.fromiter(elements, object, len(elements))
+
+
+def move(name: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
+    """The result of one of `MOVES` on any objects, if the inputs that steer it are integers."""
     if name == "Concat":
         return np.concatenate(inputs, attributes["axis"])
     x, *rest = inputs
-    if any(isinstance(n, ir.Value) for array in rest if array is not None for n in array.flat):
+    if any(not isinstance(n, Integral) for array in rest if array is not None for n in array.flat):
         return None
     given: list[Any] = [None if array is None else array.astype("int64") for array in rest]
     axes: Any = (
