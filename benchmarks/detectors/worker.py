@@ -24,23 +24,22 @@ def share_wrong(results, answers):
 
     Detections of nearly equal scores may change places, so rows are paired by distance.
     """
-    if [x.shape for x in results] != [x.shape for x in answers]:
-        return 1.0
-    if not answers[0].size:
-        return 0.0
+    rank = 2 if answers[0].ndim == 3 else 1  # of the axes that number the rows
+    listed = [x.shape[:rank] == answers[0].shape[:rank] for x in answers]
     scales = [np.abs(x).max(initial=0) or 1 for x in answers]
-    leading = min(answers[0].shape[:-1], answers[0].shape[:2], key=len)
-    listed = [x.shape[: len(leading)] == leading for x in answers]
     for result, answer, scale, is_listed in zip(results, answers, scales, listed, strict=True):
         if not is_listed and np.abs(result - answer).max() > TOLERANCE * scale:
             return 1.0
+    counts = [np.prod(outputs[0].shape[:rank]) for outputs in (results, answers)]
+    if not min(counts):
+        return float(max(counts) > 0)
 
-    def rows(outputs):
+    def rows(outputs, count):
         parts = zip(outputs, scales, listed, strict=True)
-        return np.hstack([x.reshape(np.prod(leading), -1) / n for x, n, kept in parts if kept])
+        return np.hstack([x.reshape(count, -1) / n for x, n, is_listed in parts if is_listed])
 
-    are_far = cdist(rows(results), rows(answers), "chebyshev") > TOLERANCE
-    return float(are_far[linear_sum_assignment(are_far)].mean())
+    are_near = cdist(*map(rows, (results, answers), counts), "chebyshev") <= TOLERANCE
+    return float(1 - are_near[linear_sum_assignment(are_near, maximize=True)].sum() / max(counts))
 
 
 def main(folder):

@@ -26,6 +26,7 @@ _PAIRWISE: dict[str, Callable[[Any, Any], Any]] = {
     "Min": ir.minimum,
     "Max": ir.maximum,
 }
+MAX_FOLLOWED_ELEMENTS = 64
 MOVES = "Concat", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"
 _TESTS = {"Equal": operator.eq, "Less": operator.lt, "Greater": operator.gt}
 _REDUCTIONS = {"ReduceMin": "Min", "ReduceMax": "Max", "ReduceProd": "Mul", "ReduceSum": "Add"}

@@ -15,8 +15,6 @@ import onnx_ir
 from .. import formulas
 from .tensors import Call, Rule, Tensor
 
-MAX_ELEMENTS = 16
-
 
 @dataclass(frozen=True)
 class Dynamic:
@@ -41,10 +39,17 @@ def _elements(value: Any, opset: int, known: dict[Any, Any]) -> Any:
 
 def _followed(value: Any, opset: int, known: dict[Any, Any]) -> Any:
     if (constant := onnx_ir.convenience.get_const_tensor(value)) is not None:
-        is_small = constant.dtype == onnx_ir.DataType.INT64 and constant.size <= MAX_ELEMENTS
+        is_small = (
+            constant.dtype == onnx_ir.DataType.INT64
+            and constant.size <= formulas.MAX_FOLLOWED_ELEMENTS
+        )
         return constant.numpy().astype(object) if is_small else None
     node, shape = value.producer(), value.shape
-    is_small = shape is not None and shape.is_static() and math.prod(shape) <= MAX_ELEMENTS
+    is_small = (
+        shape is not None
+        and shape.is_static()
+        and math.prod(shape) <= formulas.MAX_FOLLOWED_ELEMENTS
+    )
     if node is None or not is_small or value.dtype != onnx_ir.DataType.INT64:
         return None
     call, blank = Call(node, opset), np.full(shape.numpy(), None)

@@ -15,6 +15,7 @@ from .tensors import Call, Tensor, calls
 
 DOMAIN = "tvo"
 CHECKED = "Checked"  # a node of that domain, for the operators in `ops.checked`
+IS_CHECKED = "is_checked"  # an attribute of a Gather: its indices are in range, and not negative
 
 
 def insert(model: Any) -> None:
@@ -62,6 +63,8 @@ def _indices(call: Call, axes: list[int]) -> Tensor | None:
         least = [-n if call.kind == "Gather" else 0 for n in lengths]
         if ((known >= least) & (known < lengths)).all():
             return None
+    if call.kind == "Gather":
+        call.set(**{IS_CHECKED: 1})
     extents = x.extents().take(axes) if None in lengths else call.constant(lengths, "int64")
     return _checked(call[1], extents, "an index is out of range", of_indices=True)
 

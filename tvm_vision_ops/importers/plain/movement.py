@@ -70,7 +70,7 @@ def _space_to_depth(call: Call) -> list[Tensor] | None:
 
 
 def _unsqueeze(call: Call) -> None:
-    """Relay needs a vector of axes, of which none is negative if there are several."""
+    """Relay needs a vector of axes, of which none is negative."""
     named = call.optional(1)
     given = call.attributes.get("axes") if named is None else named.array
     if given is None or call[0].shape is None:
@@ -78,7 +78,7 @@ def _unsqueeze(call: Call) -> None:
     axes = sorted(int(axis) % (call[0].rank + np.size(given)) for axis in np.ravel(given))
     if named is None:
         call.set(axes=axes)
-    elif named.shape != (1,) and axes != given.tolist():
+    elif axes != given.tolist():
         call.substitute({1: call.constant(axes, "int64")})
 
 

@@ -12,11 +12,12 @@ from tvm import relax
 
 from .... import ir, ops
 from ....core.operator import Call, Operator
+from ....importers.formulas import MAX_FOLLOWED_ELEMENTS
 from ....importers.slices import span
 from ....ir import Index, Value
 from ....ir.compat import Expr
 from ..nodes import make_node
-from .shapes import MAX_FOLLOWED_ELEMENTS, Shapes, dtype_of, is_constant
+from .shapes import Shapes, dtype_of, is_constant
 
 MIN_WINDOW_BYTES = 1 << 16
 _ALIGNMENT = 64  # that TVM's kernels count on

@@ -20,13 +20,12 @@ from ....core.interop import Array
 from ....core.lowering import listing
 from ....core.operands import Spec
 from ....core.stages import extent_expr
-from ....importers.formulas import objects
+from ....importers.formulas import MAX_FOLLOWED_ELEMENTS, objects
 from ....ir import Index, Value
 from ....ir.compat import Expr, tir
 from ..blocks import hide
 from ..lowering import has_shape
 
-MAX_FOLLOWED_ELEMENTS = 64
 _MAX_EXTENT = 1 << 48
 _BIAS = 1 << 40  # Relax takes each name to be positive, which a number from a tensor need not be
 

@@ -12,7 +12,7 @@ from tvm.relay.frontend.common import fold_constant, infer_shape, infer_type, sh
 
 from .... import ir, ops
 from ....importers import onnx as shared
-from ....importers.plain.guards import CHECKED
+from ....importers.plain.guards import CHECKED, IS_CHECKED
 from ....ir.compat import Expr
 from ..nodes import make_node
 from .dynamic import channels_last, kept, sliced
@@ -197,6 +197,7 @@ CONVERTERS: dict[str, Callable[[Any, Any], Any]] = {
     "CumSum": _cumsum,
     "Expand": _expand,
     "DeformConv": lambda inputs, attributes: make_node(shared.deform_conv(inputs, attributes)),
+    "Gather": lambda x, a: relay.take(x[0], x[1], a.get("axis", 0)) if IS_CHECKED in a else None,
     "GatherND": _gather_nd,
     "GridSample": lambda inputs, attributes: make_node(shared.grid_sample(inputs, attributes)),
     "MatMul": _matmul,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,8 +17,10 @@ from tvm.relay.frontend.common import infer_shape, infer_type
 from ....core.patching import Patches
 from ....importers import loops
 from ....importers import onnx as shared
+from ....importers.formulas import MAX_FOLLOWED_ELEMENTS
 from ....ir.compat import Expr
 from ...patches import apply
+from ..lowering import known
 from .converters import CONVERTERS
 from .dynamic import mend_shape_functions, sliced
 from .submodels import Submodels
@@ -49,25 +52,39 @@ class _Importer(stock.GraphProto):
         """Each node is reported by name, when its turn comes."""
 
     def _construct_nodes(self, graph: Any) -> None:
-        """Relay infers and folds all that precedes a node, for each node. So meanwhile each float
-        tensor is replaced by a variable. A subgraph would take those for inputs.
+        """Relay infers and folds all that precedes a node, for each node. So meanwhile each tensor
+        is replaced by a variable, unless it is part of a shape. A Scan would take those for inputs.
         """
-        has_subgraphs = any(a.HasField("g") for node in graph.node for a in node.attribute)
-        abbreviates = self._old_manager is None and not has_subgraphs
+        abbreviates = self._old_manager is None and not _has_scan(graph)
+        noted = {value.name: _shape(value) for value in (*graph.value_info, *graph.output)}
         meanings: dict[Expr, Expr] = {}
         for node in graph.node:
             with shared.naming(node):
-                if node.op_type == "If":
-                    self._nodes.update(zip(node.output, self._choose(node), strict=True))
-                elif node.op_type == "Loop":
-                    results = loops.convert(Submodels(convert), node, self._nodes, self.opset)
-                    self._nodes.update(zip(node.output, results, strict=False))
-                else:
-                    super()._construct_nodes(SimpleNamespace(node=[node]))
-                for name in (name for name in node.output if abbreviates and name in self._nodes):
-                    self._nodes[name] = _abbreviated(name, self._nodes[name], meanings)
-        for name in (output.name for output in graph.output if meanings):
-            self._nodes[name] = _restored(self._nodes[name], meanings)
+                self._construct(node)
+                names = [name for name in node.output if name in self._nodes]
+                results = [_narrowed(self._nodes[name], noted.get(name, [])) for name in names]
+                if abbreviates and not self._is_from_shapes(node, results):
+                    results = _abbreviated(names, results, meanings)
+                self._nodes.update(zip(names, results, strict=True))
+        names = [output.name for output in graph.output if meanings]
+        restored = _restored([self._nodes[name] for name in names], meanings)
+        self._nodes.update(zip(names, restored, strict=True))
+
+    def _construct(self, node: onnx.NodeProto) -> None:
+        if node.op_type == "If":
+            self._nodes.update(zip(node.output, self._choose(node), strict=True))
+        elif node.op_type == "Loop":
+            results = loops.convert(Submodels(convert), node, self._nodes, self.opset)
+            self._nodes.update(zip(node.output, results, strict=False))
+        else:
+            super()._construct_nodes(SimpleNamespace(node=[node]))
+
+    def _is_from_shapes(self, node: onnx.NodeProto, results: Sequence[Expr]) -> bool:
+        """Whether a node gives small tensors, and reads the elements of no variable."""
+        inputs = [self._nodes[name] for name in node.input if name]
+        if node.op_type not in ("Shape", "Size") and any(isinstance(x, relay.Var) for x in inputs):
+            return False
+        return node.op_type not in ("If", "Loop") and all(map(_is_small, results))
 
     def _choose(self, node: onnx.NodeProto) -> list[Expr]:
         """Relay's own broadcasts results of different ranks, and needs equal extents."""
@@ -107,22 +124,54 @@ class _Importer(stock.GraphProto):
         )
 
 
-def _abbreviated(name: str, expr: Expr, meanings: dict[Expr, Expr]) -> Expr:
-    """For a float tensor that is computed, a variable that `meanings` then explains."""
+def _has_scan(graph: onnx.GraphProto) -> bool:
+    bodies = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
+    return any(node.op_type == "Scan" for node in graph.node) or any(map(_has_scan, bodies))
+
+
+def _tensor_type(expr: Any) -> Any:
+    """None for a sequence, and for what needs no name."""
     if not isinstance(expr, (relay.Call, relay.TupleGetItem)):
-        return expr
-    tensor = infer_type(expr).checked_type
-    if not (isinstance(tensor, relay.TensorType) and "float" in tensor.dtype):
-        return expr
-    # The importer would copy a variable that has no span.
-    variable = relay.Var(name, tensor, tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0))
-    meanings[variable] = _restored(expr, meanings)
-    return variable
+        return None
+    given = infer_type(expr).checked_type
+    return given if isinstance(given, relay.TensorType) else None
 
 
-def _restored(expr: Expr, meanings: dict[Expr, Expr]) -> Expr:
-    used = (variable for variable in relay.analysis.free_vars(expr) if variable in meanings)
-    return relay.bind(expr, {variable: meanings[variable] for variable in used})
+def _is_small(expr: Expr) -> bool:
+    extents: list[Any] = [known(n) for n in getattr(_tensor_type(expr), "shape", ())]
+    return None not in extents and math.prod(extents) <= MAX_FOLLOWED_ELEMENTS
+
+
+def _narrowed(expr: Expr, noted: Sequence[Any]) -> Expr:
+    """With the static extents that ONNX has inferred, and that Relay's dynamic operators forget."""
+    tensor = _tensor_type(expr) if any(isinstance(n, int) for n in noted) else None
+    if tensor is None or len(tensor.shape) != len(noted):
+        return expr
+    pairs = zip(map(known, tensor.shape), noted, strict=True)
+    shape = [n if own is None and isinstance(n, int) else 0 for own, n in pairs]
+    return relay.reshape(expr, shape) if any(shape) else expr
+
+
+def _abbreviated(
+    names: Sequence[str], results: Sequence[Expr], meanings: dict[Expr, Expr]
+) -> list[Expr]:
+    """A variable for each tensor that is computed, which `meanings` then explains."""
+    abbreviated, types = list(results), list(map(_tensor_type, results))
+    places = [place for place, tensor in enumerate(types) if tensor is not None]
+    for place, meaning in zip(
+        places, _restored([results[n] for n in places], meanings), strict=True
+    ):
+        # The importer would copy a variable that has no span.
+        span = tvm.ir.Span(tvm.ir.SourceName(names[place]), 0, 0, 0, 0)
+        abbreviated[place] = variable = relay.Var(names[place], types[place], span)
+        meanings[variable] = meaning
+    return abbreviated
+
+
+def _restored(exprs: Sequence[Expr], meanings: dict[Expr, Expr]) -> list[Expr]:
+    """All at once, so that they go on sharing their calls."""
+    used = {v: meanings[v] for v in relay.analysis.free_vars(relay.Tuple(exprs)) if v in meanings}
+    return list(relay.bind(relay.Tuple(exprs), used).fields if used else exprs)
 
 
 def _unless_empty(x: Expr, reduced: Expr, blank: float) -> Expr:
