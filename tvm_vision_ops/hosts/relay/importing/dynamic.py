@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import tvm
@@ -107,11 +108,27 @@ def _register() -> None:
 
 
 def mend_shape_functions(patches: Patches) -> None:
-    """Replaces that of `where`, and adds those that some elementwise operators lack."""
+    """Replaces that of `where`, adds those that some operators lack, and lets all be fused."""
     patches.wrap_op("where", "FShapeFunc", lambda _: _broadcast_shape)
     for name in _WITHOUT_SHAPES.split():
         patches.wrap_op(name, "FShapeFunc", lambda own: own or relay.op._tensor.elemwise_shape_func)
         patches.wrap_op(name, "TShapeDataDependent", lambda own: own or [False])
+    for name in map(str, tvm.ir.Op.list_op_names()):
+        if tvm.ir.Op.get(name).get_attr("FShapeFunc"):
+            patches.wrap_op(name, "FShapeFunc", lambda own: partial(_without_inlining, own))
+
+
+def _without_inlining(own: Any, attrs: Any, inputs: Sequence[Any], ranks: Any) -> Any:
+    """Relay inlines plain stages in a fused shape function, and loses track of a hybrid script that
+    this changes. It does not inline a sum, so each such input becomes a sum of one term.
+    """
+
+    def summed(x: Any) -> Any:
+        if not isinstance(x.op, tvm.te.ComputeOp) or x.dtype == "bool":
+            return x
+        return tvm.te.compute(x.shape, lambda *at: tvm.te.sum(x(*at), tvm.te.reduce_axis((0, 1))))
+
+    return own(attrs, list(map(summed, inputs)), ranks)
 
 
 _register()
