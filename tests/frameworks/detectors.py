@@ -24,6 +24,15 @@ class MaskedNms(torch.nn.Module):
         return boxes[kept], scores[kept]
 
 
+class BestClass(torch.nn.Module):
+    def forward(self, head):
+        boxes, (scores, labels) = head[0, :4].T, head[0, 4:].T.max(1)
+        passes = (scores > 0.5) & (boxes[:, 2] > 0)
+        boxes, scores, labels = boxes[passes], scores[passes], labels[passes]
+        kept = batched_nms(boxes.cumsum(1), scores, labels, 0.5)[:50]
+        return boxes[kept], scores[kept], labels[kept]
+
+
 class BestFew(torch.nn.Module):
     def forward(self, boxes, scores):
         passed = scores[scores > 0.5]

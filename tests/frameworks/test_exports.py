@@ -47,6 +47,12 @@ def test_top_k_of_what_passes(export, rng):
     assert [len(values) for values, _ in results] == [10, 1, 0]
 
 
+def test_the_best_class_of_each_box(export, rng):
+    frames = [detectors.head(rng, *size) for size in FRAMES]
+    results = assert_like_onnxruntime(export(detectors.BestClass(), frames[0], False), frames)
+    assert [len(scores) for _, scores, _ in results][1:] == [1, 0]
+
+
 @EXPORTERS
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_a_head_padded_to_a_fixed_size(is_dynamic, dynamo, export, rng):

@@ -79,7 +79,9 @@ def ragged(
     def in_loops(*at: Value) -> Value:
         (extents, term), total = terms(*at), ir.var(neutral, dtype)
         for summed in positions(extents or list(bounds.values())):
-            total.set(ir.maximum(term(*summed), total) if largest else total + term(*summed))
+            total.set(
+                ir.maximum(ir.let(term(*summed)), total) if largest else total + term(*summed)
+            )
         return total
 
     def in_te(*at: Value) -> Value:

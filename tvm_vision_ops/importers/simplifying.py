@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 import onnx_ir
 import onnxscript.optimizer
-from onnx_ir.passes.common import ShapeInferencePass
+from onnx_ir.passes.common import ShapeInferencePass, initializer_deduplication
 from onnxscript.rewriter import RewriteRule, _matcher
 
 from ..core.patching import Patches
@@ -44,6 +44,7 @@ def _optimize(model: Any) -> None:
     with Patches() as patches:
         patches.attribute(_matcher, "math", _EXACTLY)
         patches.attribute(RewriteRule, "try_rewrite", _with_new_names(RewriteRule.try_rewrite))
+        patches.attribute(initializer_deduplication.logger, "disabled", True)  # it warns of nothing
         limits = dict.fromkeys(("input_size_limit", "output_size_limit"), MAX_FOLDED_ELEMENTS)
         onnxscript.optimizer.optimize_ir(model, should_fold=_should_fold, **limits)
     _infer_shapes(model)

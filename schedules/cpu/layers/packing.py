@@ -72,7 +72,7 @@ def choose(operator: Product, target: Target, specs: Sequence[Spec]) -> Packing:
 def _typical(shape: Shape) -> list[int]:
     """The extents of a result before its channels: images, tokens or rows."""
     side = min(TYPICAL_SIDE_TIMES_CHANNELS // estimate(shape[-1], 64) + 4, 160)
-    usual = {2: [8], 3: [1, side**2]}.get(len(shape), [1] + [side] * len(shape))
+    usual = {2: [12], 3: [1, side**2]}.get(len(shape), [1] + [side] * len(shape))
     return list(map(estimate, shape[:-1], usual))
 
 

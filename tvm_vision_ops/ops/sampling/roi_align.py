@@ -158,7 +158,7 @@ class RoiAlign(Regular):
         """The definition, for image indices that are in range."""
         x, dtype, boxes = args[0], working_type(result.dtype), result.shape[0]
         _, height, width, _ = self.channels_last(stages.shape_of(x))
-        combine = operator.add if self.mode == "avg" else lambda total, new: ir.maximum(new, total)
+        combine = operator.add if self.mode == "avg" else _larger
 
         def along(name: str, axis: int, bins: int) -> stages.Several:
             return stages.several(
@@ -216,6 +216,11 @@ class RoiAlign(Regular):
 
 def _example(shape: tuple[int, ...], dtype: str) -> dict[str, Any]:
     return {"x": Spec(shape[1:], dtype), "rois": Spec((shape[0], 5), dtype), "output_size": 7}
+
+
+def _larger(total: Value, new: Value) -> Value:
+    """Of two names, since TVM takes minutes to simplify nested maxima of long formulas."""
+    return ir.let(ir.maximum(ir.let(new), ir.let(total)))
 
 
 @public(_example, "BOXESxBATCHxCHANNELSxHEIGHTxWIDTH")
