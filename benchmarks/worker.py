@@ -40,6 +40,17 @@ def exact_resize(x, size, layout):
     return x
 
 
+def is_greedy(boxes, scores, threshold, kept, disputed):
+    """Whether float64 clipping agrees on the disputed boxes. OpenVINO misses a few overlaps."""
+    from tests.reference import rotated_iou
+
+    def is_suppressed(box):
+        better = boxes[kept[scores[kept] > scores[box]]].astype(float)
+        return any(rotated_iou(boxes[box].astype(float), other) > threshold for other in better)
+
+    return all(is_suppressed(box) != (box in kept) for box in disputed)
+
+
 def is_right(case, arguments, answer, path, *, is_ours):
     """Peers get loose bounds, so that they stay in the race."""
     arrays = list(answer) if isinstance(answer, (tuple, list)) else [answer]
@@ -54,6 +65,10 @@ def is_right(case, arguments, answer, path, *, is_ours):
     with np.load(path) as expected:
         if case.operator == "sparse_dot" or "hessian" in case.operator:
             return np.abs(arrays[0] - expected["arr_0"]).max() < 1e-4 * np.abs(arrays[0]).max()
+        if case.operator == "nms_rotated":
+            disputed = np.setxor1d(arrays[0], expected["arr_0"])
+            is_close = len(disputed) <= len(arrays[0]) / 100
+            return is_close and (not is_ours or is_greedy(*arguments, arrays[0], disputed))
         if bounds := TOLERANCES.get(case.operator):
             return np.abs(arrays[0] - expected["arr_0"]).max() <= bounds[not is_ours]
         if case.operator == "resize_area":

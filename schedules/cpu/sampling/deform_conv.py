@@ -25,7 +25,7 @@ from ..simd import Simd
 from .blocks import STRETCH, Blocks, Points
 
 POSITIONS = Knob("cpu.deform_conv.positions", 96, 32, 192)  # that share one pass over the weights
-VECTORS = Knob("cpu.deform_conv.vectors", 2, 4, 8)  # of channels, in one slab of the panels
+VECTORS = Knob("cpu.deform_conv.vectors", 8, 4, 2)  # of channels, in one slab of the panels
 TILE_VECTORS = 2
 
 
