@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from .irregular import TOLERANCES
+from .peers import OnnxRuntime
 from .suites import SUITES
 
 SECONDS_PER_CASE = 0.3
@@ -38,6 +39,12 @@ def exact_resize(x, size, layout):
         integral = x.cumsum(-1, dtype="float64")[..., whole] - x[..., whole] * (whole + 1 - edges)
         x = np.moveaxis(np.diff(integral) / edges[1], -1, axis)
     return x
+
+
+def exact_roi_align(x, rois, *options):
+    """In float64, since a float32 peer rounds the positions as much as we do, and otherwise."""
+    run, read = OnnxRuntime().roi_align(x.astype(float), rois.astype(float), *options)
+    return read(run())
 
 
 def is_greedy(boxes, scores, threshold, kept, disputed):
@@ -69,6 +76,10 @@ def is_right(case, arguments, answer, path, *, is_ours):
             disputed = np.setxor1d(arrays[0], expected["arr_0"])
             is_close = len(disputed) <= len(arrays[0]) / 100
             return is_close and (not is_ours or is_greedy(*arguments, arrays[0], disputed))
+        if case.operator == "roi_align" and is_ours:
+            return (
+                np.abs(arrays[0] - exact_roi_align(*arguments)).max() <= TOLERANCES["roi_align"][0]
+            )
         if bounds := TOLERANCES.get(case.operator):
             return np.abs(arrays[0] - expected["arr_0"]).max() <= bounds[not is_ours]
         if case.operator == "resize_area":
