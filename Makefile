@@ -15,7 +15,7 @@ RELAY := .venv/relay/bin
 PEERS := .venv/peers/bin
 PYTEST = -m pytest --quiet --dist worksteal $(THOROUGH)
 
-.PHONY: demo test test-all quick-relax quick-relay test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks onnx-table tuned
+.PHONY: demo test test-all quick-relax quick-relay test-thorough lint test-relax test-relay test-emulated-relax test-emulated-relay test-frameworks test-install gpu-check gpu-install gpu-test gpu-bench gpu-sanitize bench bench-networks bench-detectors onnx-table tuned
 
 demo: .venv/$(TVM)/ready .venv/$(TVM)/openvino
 	.venv/$(TVM)/bin/python -m demo $${IMAGE:+-- "$$IMAGE"}
@@ -86,6 +86,11 @@ bench: .venv/relax/ready .venv/relay/ready .venv/peers/ready .venv/powerboxes/re
 bench-networks: .venv/relax/ready .venv/relay/ready .venv/peers/ready
 	$(RELAX)/python -m benchmarks.networks $(OPTIONS)
 	$(if $(OPTIONS),,$(PEERS)/python -m benchmarks.networks.chart)
+
+# With no cases, it times the way from a frame to boxes.
+bench-detectors: .venv/relax/ready .venv/relay/ready .venv/peers/ready
+	$(RELAX)/python -m benchmarks.detectors $(OPTIONS)
+	$(if $(OPTIONS),,$(RELAX)/python -m benchmarks.detectors --cases)
 
 # What from_onnx accepts, and its table in the manual, from the cases that are right.
 onnx-table: .venv/relax/ready .venv/relay/ready

@@ -3,7 +3,6 @@
 CASES = [
     "yolov5n+nms",
     "yolov8n+nms",
-    "yolov8n+nms+dynamo",
     "yolov8n+dynamic",
     "yolov8n+nms+dynamic",
     "yolov8n+qdq",

@@ -90,6 +90,31 @@ def test_a_library_knows_its_labels(detect, monkeypatch):
         detect("in", "--max-total", "0", model=["model.so"])
 
 
+RUNTIME_ALONE = """
+import numpy as np, psutil, sys, tvm
+from tvm.runtime.vm import VirtualMachine
+machine = VirtualMachine(tvm.runtime.load_module("model.so"), tvm.cpu())
+rng = np.random.default_rng(0)
+run = machine.run if hasattr(machine, "run") else lambda x: machine["main"](tvm.runtime.tensor(x))
+def memory(frames):
+    for side in rng.integers(16, 300, frames) * 2:
+        frame = np.zeros((side, side, 3), "uint8")
+        frame[: side // 2, :, 0] = 255
+        assert np.allclose(run(frame)[0].numpy()[0, 0], [0, 0, side, side / 2])
+    return psutil.Process().memory_info().rss
+before = memory(500)
+assert memory(10_000) < before + (4 << 20) and "tvm_vision_ops" not in sys.modules
+"""
+
+
+def test_the_runtime_alone_keeps_its_memory_flat(detect, monkeypatch):
+    words = "compile model.onnx --letterbox --nms yolov8 -o model.so"
+    monkeypatch.setattr(sys, "argv", ["tvm-vision-ops", *words.split()])
+    cli.main()
+    environment = os.environ | {"TVM_USE_RUNTIME_LIB": "1", "TVM_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", RUNTIME_ALONE], env=environment, check=True)
+
+
 def test_what_is_refused(detect):
     with pytest.raises(SystemExit, match="no pictures in in"):
         detect("in")
