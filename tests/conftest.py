@@ -17,18 +17,32 @@ import pytest
 
 FOR_RELAX = "test_relax", "test_meta_schedule", "test_torch"
 FOR_RELAY = "test_relay", "test_autotvm", "test_relay_frontends"
+# Each of these builds for seconds, and has a near relative that CI runs.
+LONG = (
+    r"field_cases.py::test_nms\[(te|rela[xy])-(?!nms)|depend_on_the_data\[top k[, ]"
+    r"|test_top_k_breaks.*(double|int64)|test_knobs.*\[(combined|batched)_nms"
+    r"|test_demo.*hessians|test_tune.py::test_a_(fleet|function|model_without)"
+    r"|test_a_yolo_head\[.*yolov5|test_tree.*narrow_class"
+)
 # The tests that run only with --thorough, by their names, for each device and host. Both TVMs get
 # the same kernels and ONNX rules, and 0.19 is the slower to build them. So it keeps the tests of
 # its own graphs and operators, each interface, and ONNX's node tests.
 THOROUGH = {
+    ("cpu", "relax"): LONG,
     ("cpu", "relay"): (
-        r"plain-llvm|avx2\]|definition|test_bounds|test_tree|test_compute.*no_extern"
+        rf"{LONG}|plain-llvm|avx2\]|definition|test_bounds|test_tree|test_compute.*no_extern"
         r"|operators/(?!.*(relay|enabled|tvms_|each_interface))|corpus.*\[(dtype|seeded\S*dynamic)-"
+        r"|depend_on_the_data\[(?!mask|top k\]|slice\]|pad\]|concat|a branch)|test_top_k_breaks"
+        r"|test_a_killed_run|test_demo.*cuda|test_detect.*(terminal|bad_file|library|runtime)"
         # With sizes from the data, each of these takes it up to twenty seconds.
         r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_|unpack)\S*-inputs"
     ),
     ("emulator", "relay"): r"^(?!.*(relay|enabled|tvms_))",
-    ("emulator", "relax"): r"test_nvcc.*float64|each_interface\[static",
+    ("emulator", "relax"): (
+        rf"{LONG}|test_nvcc.*(float64|float16|int)|each_interface\[static|test_knobs.*all_class"
+        r"|equals_onnxruntime_merged|shortlists_cannot_fill|test_single_images|count_is_clamped"
+        r"|test_static_shapes_and_constants|nms.py::test_other_precisions"
+    ),
 }
 # `make test`: each operator through each interface, and a little of each other part.
 QUICK = (

@@ -76,6 +76,8 @@ def test_a_result_never_depends_on_an_earlier_call():
         tvo.hessian(np.full((4000, 300), np.nan, "float32"))
         for operator, args in calls(n + 7):
             is_real = [getattr(arg, "dtype", None) == "float32" for arg in args]
+            if operator.name == "roi_align":
+                is_real[1] = False  # an image index of NaN is an error
             pairs = zip(args, is_real, strict=True)
             arrays.run(
                 operator, [arg * np.float32("nan") if real else arg for arg, real in pairs], None

@@ -52,10 +52,10 @@ def _optimize(model: Any) -> None:
 
 def _should_fold(node: Any) -> bool | None:
     """Anchors are often made from a ConstantOfShape, which by default is kept."""
-    shape = node.op_type == "ConstantOfShape" and onnx_ir.convenience.get_const_tensor(
-        node.inputs[0]
-    )
-    return True if shape and math.prod(shape.numpy().tolist()) <= MAX_FOLDED_ELEMENTS else None
+    is_fill = node.op_type == "ConstantOfShape"
+    shape = onnx_ir.convenience.get_const_tensor(node.inputs[0]) if is_fill else None
+    size = 0 if shape is None else math.prod(shape.numpy().tolist())
+    return 0 < size <= MAX_FOLDED_ELEMENTS or None
 
 
 def _infer_shapes(model: Any) -> None:

@@ -201,8 +201,23 @@ def _name_updates(graph: Dynamic, inputs: Any, attributes: Any) -> None:
     inputs[2] = graph.assume(inputs[2], leading + shape[depth:])
 
 
+def _name_batches(graph: Dynamic, inputs: Any, attributes: Any) -> None:
+    """Relax finds no shape for a product where a dynamic extent of the batch meets a static one."""
+    shapes = [graph.of(x) for x in inputs]
+    for place, (own, other) in enumerate((shapes, shapes[::-1])):
+        for axis in range(-min(map(len, shapes)), -2):
+            if not isinstance(own[axis], int) and isinstance(other[axis], int) and other[axis] != 1:
+                own[axis] = other[axis]
+                inputs[place] = graph.assume(inputs[place], own)
+
+
 # These change the inputs, for Relax's own converter.
-PREPARERS = {"GatherND": _widen_indices, "Resize": _settle_size, "ScatterND": _name_updates}
+PREPARERS = {
+    "GatherND": _widen_indices,
+    "MatMul": _name_batches,
+    "Resize": _settle_size,
+    "ScatterND": _name_updates,
+}
 CONVERTERS: dict[str, Callable[[Dynamic, Any, Any], Any]] = {
     "ArgMax": partial(_extreme, relax.op.argmax),
     "ArgMin": partial(_extreme, relax.op.argmin),

@@ -15,7 +15,7 @@ from ....ir import Value
 from ....ir.compat import Expr, tir
 from ..blocks import confined
 from ..lowering import has_shape
-from .shapes import dtype_of
+from .shapes import dtype_of, is_tensor
 
 # What each reduction makes of no elements.
 _OF_NOTHING = {"sum": 0, "matmul": 0, "einsum": 0, "prod": 1, "max": -math.inf, "min": math.inf}
@@ -24,19 +24,25 @@ _OF_NOTHING |= dict.fromkeys(("mean", "variance", "std"), math.nan)
 
 def finish(module: Any) -> Any:
     module = relax.transform.DeadCodeElimination(["main"])(module)
-    reductions = _EmptyReductions(module)
-    main = reductions.visit_expr(module["main"])
-    module = reductions.builder_.get()
+    empties = _Empties(module)
+    main = empties.visit_expr(module["main"])
+    module = empties.builder_.get()
     module["main"] = main
     module["main"] = _in_blocks(relax.transform.ToNonDataflow()(module)["main"])
     return module
 
 
 @relax.expr_functor.mutator
-class _EmptyReductions(relax.PyExprMutator):
-    """Along an empty axis, Relax's reductions leave their result uninitialised."""
+class _Empties(relax.PyExprMutator):
+    def visit_generic_const_(self, constant: Expr) -> Expr:
+        """An empty constant cannot be saved, so it becomes a view, which is never folded."""
+        if not is_tensor(constant) or math.prod(constant.value.shape):
+            return constant
+        one = relax.const(np.zeros(1, dtype_of(constant)), dtype_of(constant))
+        return self.builder_.emit(relax.op.memory.view(one, constant.ty.shape))
 
     def visit_call_(self, call: Expr) -> Expr:
+        """Along an empty axis, Relax's reductions leave their result uninitialised."""
         call = self.visit_expr_post_order(call)
         name = getattr(call.op, "name", "").removeprefix("relax.")
         if name not in _OF_NOTHING:

@@ -43,10 +43,7 @@ class Submodels:
         return tensor.value.numpy() if is_constant(tensor) else None
 
     def constant(self, array: Array) -> Expr:
-        """An empty constant cannot be saved, so that is computed."""
-        if array.size:
-            return relax.const(array, array.dtype.name)
-        return self.graph.shaped(relax.op.zeros(array.shape, array.dtype.name))
+        return relax.const(array, array.dtype.name)
 
     def call(self, module: Any, arguments: Sequence[Expr]) -> Expr:
         return self.graph.shaped(self._added(module)(*arguments))
