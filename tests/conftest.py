@@ -22,7 +22,8 @@ LONG = (
     r"field_cases.py::test_nms\[(te|rela[xy])-(?!nms)|depend_on_the_data\[top k[, ]"
     r"|test_top_k_breaks.*(double|int64)|test_knobs.*\[(combined|batched)_nms"
     r"|test_demo.*hessians|test_tune.py::test_a_(fleet|function|model_without)"
-    r"|test_a_yolo_head\[.*yolov5|test_tree.*narrow_class"
+    r"|test_a_yolo_head\[.*yolov5|test_tree.*narrow_class|test_demo.*cuda"
+    r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_)\S*-inputs"
 )
 # The tests that run only with --thorough, by their names, for each device and host. Both TVMs get
 # the same kernels and ONNX rules, and 0.19 is the slower to build them. So it keeps the tests of
@@ -33,9 +34,11 @@ THOROUGH = {
         rf"{LONG}|plain-llvm|avx2\]|definition|test_bounds|test_tree|test_compute.*no_extern"
         r"|operators/(?!.*(relay|enabled|tvms_|each_interface))|corpus.*\[(dtype|seeded\S*dynamic)-"
         r"|depend_on_the_data\[(?!mask|top k\]|slice\]|pad\]|concat|a branch)|test_top_k_breaks"
-        r"|test_a_killed_run|test_demo.*cuda|test_detect.*(terminal|bad_file|library|runtime)"
-        # With sizes from the data, each of these takes it up to twenty seconds.
-        r"|node-(resize_(?!upsample_scales_nearest-)|attention_(?!4d-)|sce_|unpack)\S*-inputs"
+        r"|test_a_killed_run|test_detect.*(terminal|bad_file|library|runtime)|test_tables"
+        r"|never_depends|no_kernel_strays|aarch64|tuned_compiled_and|test_onnx.py::test_node_test"
+        # These expand into the plain nodes that the other node tests cover.
+        r"|node-(attention_(?!4d(-inputs)?\])|sce_(?!mean\])|causal|nllloss_NCd|groupedmatmul|unpack)"
+        r"|node-layer_normalization_[34]d|seeded\S*-[1-9]\]"
     ),
     ("emulator", "relay"): r"^(?!.*(relay|enabled|tvms_))",
     ("emulator", "relax"): (

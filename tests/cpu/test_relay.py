@@ -19,6 +19,7 @@ from tvm import relay
 import tvm_vision_ops as tvo
 from tvm_vision_ops.core.patching import Patches
 from tvm_vision_ops.hosts.relay.lowering import generic
+from tvm_vision_ops.ops.detection import multibox
 
 f32 = np.float32
 
@@ -68,9 +69,11 @@ def test_a_pipeline_with_neighbours_and_constants(vm, rng):
 
 
 def test_an_ssd_head_equals_stock(rng):
+    # The same anchors for both, since ours are rounded once, and stock's at each step.
+    priors = multibox.priors((10, 10), (0.2, 0.3), (1.0, 2.0), (-1, -1), (0.5, 0.5), clip=False)
+
     def make(probabilities, offsets):
-        features = relay.zeros((1, 3, 10, 10), "float32")
-        anchors = relay.vision.multibox_prior(features, sizes=(0.2, 0.3), ratios=(1.0, 2.0))
+        anchors = relay.const(priors)
         rows, count = relay.vision.multibox_transform_loc(probabilities, offsets, anchors)
         # As TVM's importers do, this passes the count for the indices that go unused.
         return relay.vision.non_max_suppression(rows, count, count, top_k=100, return_indices=False)
