@@ -36,6 +36,7 @@ THOROUGH = {
         r"|depend_on_the_data\[(?!mask|top k\]|slice\]|pad\]|concat|a branch)|test_top_k_breaks"
         r"|test_a_killed_run|test_detect.*(terminal|bad_file|library|runtime)|test_tables"
         r"|never_depends|no_kernel_strays|aarch64|tuned_compiled_and|test_onnx.py::test_node_test"
+        r"|test_exports.*(True-dynamo|ssdlite)"
         # These expand into the plain nodes that the other node tests cover.
         r"|node-(attention_(?!4d(-inputs)?\])|sce_(?!mean\])|causal|nllloss_NCd|groupedmatmul|unpack)"
         r"|node-layer_normalization_[34]d|seeded\S*-[1-9]\]"
