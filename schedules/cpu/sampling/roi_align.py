@@ -114,26 +114,37 @@ class _Job:
         """A loop over (bin, the pooled vectors that `read` takes from a row of `pixels`)."""
         (rows, row_weights), (columns, column_weights) = self.down.of(box), self.across.of(box)
         tall, wide = (ir.let(axis.notes[box, _TAPS]) for axis in (self.down, self.across))
-        is_mean, dtype, lanes = self.operator.mode == "avg", self.blocks.dtype, self.blocks.lanes
+        dtype, lanes = self.blocks.dtype, self.blocks.lanes
+
+        def taps(i: Value, j: Value) -> Iterator[tuple[Memory, Value]]:
+            """A loop over one bin's (pixel, weight)."""
+            for a in llvm.rolled(tall):
+                line, factor = pixels.part(rows[i, a] * self.width), ir.let(row_weights[i, a])
+                for b in llvm.rolled(wide):
+                    weight = ir.let((factor * column_weights[j, b]).broadcast(lanes))
+                    yield line.row(columns[j, b]), weight
+
         for i in llvm.rolled(self.operator.height):
             for j in llvm.rolled(self.operator.width):
                 totals = [ir.var(ir.constant(0, dtype).broadcast(lanes)) for _ in range(vectors)]
                 with ir.when((rows[i, 0] | columns[j, 0]) >= 0):
-                    for total in totals * (not is_mean):
-                        total.set(-float("inf"))
-                    for a in llvm.rolled(tall):
-                        line, factor = (
-                            pixels.part(rows[i, a] * self.width),
-                            ir.let(row_weights[i, a]),
-                        )
-                        for b in llvm.rolled(wide):
-                            weight = ir.let((factor * column_weights[j, b]).broadcast(lanes))
-                            for total, vector in zip(
-                                totals, read(line.row(columns[j, b])), strict=True
-                            ):
-                                term = vector.astype(dtype) * weight
-                                total.set(total + term if is_mean else ir.maximum(term, total))
+                    self._combine(totals, taps(i, j), read)
                 yield i * self.operator.width + j, totals
+
+    def _combine(
+        self,
+        totals: Sequence[ir.Variable],
+        taps: Iterator[tuple[Memory, Value]],
+        read: Callable[[Memory], Sequence[Value]],
+    ) -> None:
+        """Makes `totals`, which are zero, the sum or the largest of the weighted pixels."""
+        is_mean = self.operator.mode == "avg"
+        for total in [] if is_mean else totals:
+            total.set(-float("inf"))
+        for pixel, weight in taps:
+            for total, vector in zip(totals, read(pixel), strict=True):
+                term = vector.astype(self.blocks.dtype) * weight
+                total.set(total + term if is_mean else ir.maximum(term, total))
 
 
 @strategy.register(RoiAlign, "llvm")

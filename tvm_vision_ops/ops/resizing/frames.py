@@ -11,7 +11,7 @@ from ...core import stages
 from ...core.operands import FLOATS, Shape, Spec, Tensor
 from ...core.operator import Regular
 from ...ir import Value
-from ..detection.geometry import widen
+from ..detection.geometry import widen, working_type
 from .interpolation import Letterbox
 
 FRAME = Tensor("frame", ("uint8",), (("height", "width", 3),))
@@ -47,7 +47,7 @@ class BoxesInFrame(Regular):
 
     def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
         """float16 cannot tell the pixels of a large frame apart."""
-        return ("float64" if args[0].dtype == "float64" else "float32",)
+        return (working_type(args[0].dtype),)
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
         boxes, count, frame = args
