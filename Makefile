@@ -102,12 +102,12 @@ tuned: .venv/relax/ready
 
 .venv/relax/ready: pyproject.toml requirements/develop.txt requirements/lint.txt
 	$(PYTHON) -m venv $(@D)
-	$(RELAX)/pip install --quiet --editable . --requirement requirements/develop.txt --requirement requirements/lint.txt
+	$(RELAX)/pip install --quiet --no-compile --editable . --requirement requirements/develop.txt --requirement requirements/lint.txt
 	touch $@
 
 .venv/relay/ready: pyproject.toml requirements/develop.txt requirements/relay.txt
 	$(PYTHON) -m venv $(@D)
-	$(RELAY)/pip install --quiet --requirement requirements/relay.txt --requirement requirements/develop.txt
+	$(RELAY)/pip install --quiet --no-compile --requirement requirements/relay.txt --requirement requirements/develop.txt
 	$(RELAY)/pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -118,13 +118,13 @@ tuned: .venv/relax/ready
 
 .venv/frameworks/ready: pyproject.toml requirements/develop.txt requirements/frameworks.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable . --requirement requirements/develop.txt --requirement requirements/frameworks.txt
+	$(@D)/bin/pip install --quiet --no-compile --editable . --requirement requirements/develop.txt --requirement requirements/frameworks.txt
 	touch $@
 
 # TVM 0.19, in front of the other environment's frameworks.
 .venv/frameworks-relay/ready: .venv/frameworks/ready requirements/relay.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement requirements/relay.txt
+	$(@D)/bin/pip install --quiet --no-compile --requirement requirements/relay.txt
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	echo $(CURDIR)/$(<D)/lib/python*/site-packages > "$$(echo $(@D)/lib/python*/site-packages)/frameworks.pth"
 	touch $@

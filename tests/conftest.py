@@ -1,5 +1,6 @@
 """`--device` says where the operators run. docs/testing.md describes each folder."""
 
+import gc
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 # Before TVM loads. Three threads divide nothing evenly, and idle ones must not hog a small machine.
 os.environ.setdefault("TVM_NUM_THREADS", "3")
 os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "100")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # NumPy's and torch's: each core has a worker already
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ.setdefault("TVO_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
 
@@ -70,7 +72,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("frameworks"):
         sys.modules["triton"] = None  # its LLVM clashes with TVM 0.19's, and with TensorFlow's
-    devices.select(config.getoption("device"))
+    devices.select(config.getoption("device"), config.getoption("thorough"))
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -96,6 +98,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [i for i in items if bool(re.search(QUICK, i.nodeid)) == (part == "quick")]
     if devices.current.name == "emulator":
         items[:] = [item for item in items if not item.get_closest_marker("large")]
+
+
+def pytest_collection_finish():
+    """Or the garbage collector spends a tenth of the time on the modules and the corpus."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_generate_tests(metafunc):

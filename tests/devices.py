@@ -12,7 +12,7 @@ FOLDERS = {
     "emulator": ("operators", "cuda", "emulator"),
     "gpu": ("operators", "cuda", "gpu"),
 }
-current = None
+current, is_thorough = None, False
 
 
 def need_toolkit():
@@ -33,6 +33,14 @@ class Cpu:
         from tvm_vision_ops.core.machine import host_target
 
         self.target, self.handle = host_target(), tvm.cpu()
+
+    def hasty(self, target):
+        """`target` with LLVM's optimiser off, which halves a build's time, unless --thorough."""
+        import tvm
+
+        options = dict(tvm.target.Target(target).export())
+        is_hasty = options["kind"] == "llvm" and not is_thorough
+        return tvm.target.Target(options | {"opt-level": 0} if is_hasty else target)
 
     def begin(self, test):
         pass
@@ -85,8 +93,9 @@ class Gpu(Cuda):
         return array.cpu().numpy()
 
 
-def select(name):
-    global current
+def select(name, thorough=False):
+    global current, is_thorough
+    is_thorough = thorough
     if name == "emulator":
         try:
             need_toolkit()

@@ -160,8 +160,10 @@ class Arrays:
 
 _graph_level = getattr(tvo, compat.GRAPH_LEVEL)
 ARRAYS = Arrays()
-TE = Interface("te", tvo.te, build_te)
-GRAPH = Interface(compat.GRAPH_LEVEL, _graph_level, build_graph)
+# With symbolic shapes, these two get the kernel that ARRAYS runs optimised.
+_hasty = devices.current.hasty(devices.current.target)
+TE = Interface("te", tvo.te, build_te, _hasty)
+GRAPH = Interface(compat.GRAPH_LEVEL, _graph_level, build_graph, _hasty)
 # A graph lowers to TE's kernel, which the emulator is slow to build once more.
 PUBLIC = [ARRAYS, GRAPH] if devices.current.name == "emulator" else [ARRAYS, TE, GRAPH]
 
@@ -176,5 +178,5 @@ if devices.current.name == "cpu":
     KERNELS.append(Interface("plain-llvm", tvo.te, build_te, "llvm"))
     KERNELS.append(Interface("definition", tvo.te, build_te, "c"))
     features = tvm.target.codegen.llvm_get_cpu_features(devices.current.target)
-    if "avx2" in features:
+    if "avx512f" in features:  # or ARRAYS has the code for AVX2, if it can run at all
         KERNELS.append(Interface("avx2", tvo.te, build_te, AVX2))

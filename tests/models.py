@@ -21,9 +21,9 @@ def compile_module(module):
     """Relax's default pipeline does not fuse, so there the command line's is checked against it."""
     target = devices.current.target
     with tvo.enable():
-        run = run_module(module, target)
         if compat.HAS_RELAY:
-            return run
+            return run_module(module, target)
+        run = run_module(module, devices.current.hasty(target))
         run_fused = hosts.current().models.runner(
             hosts.current().models.build(module, target, fastest=True), target
         )

@@ -9,6 +9,7 @@ import huggingface_hub
 import matplotlib.pyplot as plt
 import numpy as np
 import safetensors.torch
+import scipy.linalg
 import skimage.data
 import torch
 import torchvision
@@ -41,15 +42,18 @@ def grid_of(weight):
     return lambda columns: scale * (np.clip(np.rint(columns / scale) + zero, 0, LEVELS) - zero)
 
 
-def gptq(weight, hessian):
+def gptq(weight, hessian, block=128):
     """Rounds a column at a time, and lets the later ones make up for the error."""
     to_grid, result, errors = grid_of(weight), np.empty(weight.shape), np.empty(weight.shape)
     damped = hessian + 0.01 * hessian.diagonal().mean() * np.eye(len(hessian))
-    lower = np.linalg.cholesky(np.linalg.inv(damped))
-    for j in range(len(hessian)):
-        column = weight[:, j] - errors[:, :j] @ lower[j, :j]
-        result[:, j] = to_grid(column[:, None])[:, 0]
-        errors[:, j] = (column - result[:, j]) / lower[j, j]
+    # The Cholesky factor of the inverse is the inverse of the factor taken from the last row up.
+    lower = scipy.linalg.inv(np.linalg.cholesky(damped[::-1, ::-1])[::-1, ::-1]).T
+    for start in range(0, len(hessian), block):
+        owed = errors[:, :start] @ lower[start : start + block, :start].T
+        for j, earlier in enumerate(owed.T, start):
+            column = weight[:, j] - earlier - errors[:, start:j] @ lower[j, start:j]
+            result[:, j] = to_grid(column[:, None])[:, 0]
+            errors[:, j] = (column - result[:, j]) / lower[j, j]
     return result
 
 

@@ -278,9 +278,13 @@ class Model:
         """LLVM generates a module's code when a function is first fetched, so threads fetch."""
         self._before_running()
         kernels = {step.kernel for step in self._steps}
+
+        def fetch(module: Any) -> None:
+            for kernel in filter(module.implements_function, kernels):
+                module.get_function(kernel)
+
         with ThreadPoolExecutor(cpus.cores()) as threads:
-            for module in self._library._collect_from_import_tree(lambda _: True):
-                threads.map(module.get_function, filter(module.implements_function, kernels))
+            threads.map(fetch, self._library._collect_from_import_tree(lambda _: True))
         function: Callable[..., Any] = _host.models.function(self._library, self._device)
         return function
 

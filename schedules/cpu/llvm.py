@@ -161,9 +161,12 @@ def compress(vector: Value, bits: Value) -> Value:
 
 
 def compress_by_table(vector: Value, bits: Value) -> Value:
-    """Packs the chosen lanes of eight integers to the front, without AVX-512."""
-    name = f"tvo_compress_{ir.bits_of(vector.dtype)}"
-    return Value(compat.tir.call_extern(vector_type(vector.dtype, 8), name, vector.expr, bits.expr))
+    """Packs the chosen lanes of eight to the front, without AVX-512."""
+    width = ir.bits_of(vector.dtype)
+    # LLVM inlines a call only if its types are the definition's, or if an optimiser casts them.
+    arguments = ir.let(vector).view(f"int{width}").expr, bits.astype("int32").expr
+    packed = compat.tir.call_extern(f"int{width}x8", f"tvo_compress_{width}", *arguments)
+    return ir.let(Value(packed)).view(vector.dtype)
 
 
 def permute(vectors: Sequence[Value], order: Value) -> Value:

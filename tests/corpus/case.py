@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import devices
 import numpy as np
 import onnx
 import onnxruntime
-import tvm
 
 import tvm_vision_ops as tvo
 from tvm_vision_ops import hosts
@@ -22,7 +22,7 @@ class Case(NamedTuple):
     atol: float
 
     def results(self):
-        models, target = hosts.current().models, tvm.target.Target("llvm")
+        models, target = hosts.current().models, devices.current.hasty("llvm")
         module = models.bind(tvo.from_onnx(self.model), None)
         with tvo.enable():
             run = models.runner(models.build(module, target, fastest=True), target)

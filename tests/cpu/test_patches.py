@@ -38,7 +38,7 @@ else:
     import tvm.relax.frontend.onnx, tvm.s_tir.meta_schedule
 before = snapshot()
 use()
-assert len(patches._applied) == (3 if compat.HAS_RELAY else 2)
+assert len(patches._applied) == (4 if compat.HAS_RELAY else 2)
 assert any(x != now for key, now in snapshot().items() if (x := before.get(key, now)) is not None)
 tvo.disable()
 after = snapshot()

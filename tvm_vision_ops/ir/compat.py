@@ -116,7 +116,8 @@ def pointer_to(whole: Buffer) -> Expr:
 def view(flat: Buffer, pointer: Expr, body: Stmt) -> Stmt:
     """Places the buffer `flat` at `pointer`, of whatever element type."""
     if HAS_RELAY:
-        return tir.LetStmt(flat.data, pointer, tir.DeclBuffer(flat, body))
+        # With no DeclBuffer: RemoveNoOp searches the body of each, in quadratic time overall.
+        return tir.LetStmt(flat.data, pointer, body)
     named = tir.Var("pointer", pointer.ty)  # the C back end cannot cast a call in place
     typed = intrinsic(tir.buffer_data_pointer_type(flat), "reinterpret", named)
     return sequence([tir.Bind(named, pointer), tir.DeclBuffer(flat, data=typed), body])

@@ -13,7 +13,7 @@ from tvm.relay.build_module import BuildModule
 
 from ...core.patching import Patches
 from ..patches import apply
-from . import rewrites, stock
+from . import memos, rewrites, stock
 from .importing import dynamic, frontends
 from .layers import tuned
 from .layers.builders import planning
@@ -43,6 +43,7 @@ def take_over(patches: Patches) -> None:
     te_compiler.get().clear()
     patches.callback(te_compiler.get().clear)
     apply(dynamic.mend_shape_functions)
+    apply(memos.memoise)
     frontends.extend(patches)
     for owner, method in _BUILDERS[:2]:
         patches.wrap(owner, method, planning)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from ....importers.formulas import MAX_FOLLOWED_ELEMENTS
 from ....ir.compat import Expr
 from ...patches import apply
 from ..lowering import known
+from ..memos import memoise
 from .converters import CONVERTERS
 from .dynamic import mend_shape_functions, sliced
 from .submodels import Submodels
@@ -33,8 +35,10 @@ def convert(model: onnx.ModelProto) -> Any:
     # The importer would take an extent of zero for a dynamic one.
     shapes = {value.name: _shape(value) for value in model.graph.input}
     apply(mend_shape_functions)
+    apply(memoise)
     with Patches() as patches:
         patches.attribute(stock, "GraphProto", _Importer)
+        patches.wrap(stock, "_get_convert_map", functools.cache)
         patches.attribute(tvm.autotvm.GLOBAL_SCOPE, "silent", True)  # or folding asks for tuning
         patches.attribute(onnx.checker, "check_model", lambda _: None)  # that has been done
         patches.item(sys.modules, "onnx.mapping", SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE=_DTYPES))
