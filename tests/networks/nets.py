@@ -50,7 +50,7 @@ class Net:
         window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "kernel_shape": [size] * 2}
         return self.Conv(x, weights, bias, pads=pads, group=group, **window)
 
-    def model(self, *outputs, dynamic=()):
+    def model(self, *outputs, dynamic=(), opset=18):
         def declare(name, shape=None):
             return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
@@ -58,11 +58,13 @@ class Net:
         for axis in dynamic:
             inputs[0].type.tensor_type.shape.dim[axis].dim_param = f"n{axis}"
         graph = helper.make_graph(self.nodes, "g", inputs, map(declare, outputs), self.constants)
-        return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
+        return helper.make_model(
+            graph, ir_version=9, opset_imports=[helper.make_opsetid("", opset)]
+        )
 
-    def check(self, *outputs, dynamic=(), shapes=(), **options):
+    def check(self, *outputs, dynamic=(), shapes=(), opset=18, **options):
         """On its own inputs, and with `x` in each of `shapes`. Returns the compiled model."""
-        model = self.model(*outputs, dynamic=dynamic)
+        model = self.model(*outputs, dynamic=dynamic, opset=opset)
         module = tvo.from_onnx(model, options.pop("shapes", None))  # which is never cached
         compiled = tvo.compile(module, **options)
         others = ({"x": self.rng.standard_normal(shape, "float32")} for shape in shapes)

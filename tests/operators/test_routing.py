@@ -37,6 +37,7 @@ CASES = {
     "argsort": ("argsort", line, lambda x: op.argsort(x, 1, **ORDER)),
     "sort": ("argsort", line, lambda x: op.sort(x, 1)),
     "roi_align": ("roi_align", regions, lambda *x: op.vision.roi_align(*x, (3, 2), 0.5)),
+    "max": ("roi_align", regions, lambda *x: op.vision.roi_align(*x, (3, 2), 0.5, mode="max")),
     "roi_pool": ("roi_pool", regions, lambda *x: op.vision.roi_pool(*x, (3, 2), 0.5)),
     "grid_sample": (
         "grid_sample",
@@ -91,7 +92,7 @@ if compat.HAS_RELAY:
                 f32(rng.uniform(-0.2, 1.2, (5, 4))),
                 np.int32([0, 1, 1, 0, 1]),
             ),
-            lambda *x: op.image.crop_and_resize(*x, (3, 4), "NHWC"),
+            lambda *x: op.image.crop_and_resize(*x, (3, 4), "NHWC", "bilinear", 0.25),
         ),
         "deformable": (
             "deform_conv2d",
@@ -107,6 +108,11 @@ if compat.HAS_RELAY:
     }
 else:
     CASES |= {
+        "multibox": (
+            "softmax",
+            lambda rng: (normal(rng, 2, 4, 80), normal(rng, 2, 320), normal(rng, 1, 80, 4)),
+            lambda *x: op.vision.multibox_transform_loc(*x, threshold=0.2, keep_background=False),
+        ),
         "nonzero": ("get_valid_counts", lambda rng: [line(rng)[0] // 6], op.nonzero),
         "aligned": ("roi_align", regions, lambda *x: op.vision.roi_align(*x, (3, 2), 0.5, 2, True)),
     }

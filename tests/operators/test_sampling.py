@@ -1,9 +1,15 @@
 """grid_sample and deform_conv2d."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from interfaces import ARRAYS, PUBLIC, STATIC_GRAPH
+import tvm
+from interfaces import ARRAYS, PUBLIC, STATIC_GRAPH, Interface, build_te
 from models import assert_close, of_node
+
+from tvm_vision_ops import ops
+from tvm_vision_ops.core.lowering import lower
 
 f32 = np.float32
 BAD = f32([np.nan, np.inf, -np.inf, 3e38, -1e12])
@@ -105,3 +111,26 @@ def test_on_threads(rng):
 def test_each_interface(api, rng):
     check_grid(api, *images_and_grid(rng, 13, (5, 7), (9, 9)))
     check_deformation(api, *deformation(rng, 6, 4, (5, 9), 2, 3))
+
+
+class ChannelsLast:
+    """The forms that a network's plan uses."""
+
+    def __getattr__(self, name):
+        def function(*args, **options):
+            operator, tensors = getattr(ops, name)(*args, **options)
+            return lower(replace(operator, layout="NHWC"), tensors, tvm.target.Target.current())
+
+        return function
+
+
+@pytest.mark.parametrize("is_definition", [False, True])
+def test_channels_last(is_definition, device, rng):
+    api = Interface("te", ChannelsLast(), build_te, "c" if is_definition else device.target)
+    x, grid = images_and_grid(rng, 19, (5, 6), (11, 7))
+    x[0, :, 0, 0] = np.nan
+    result = api.grid_sample(x.transpose(0, 2, 3, 1).copy(), grid).transpose(0, 3, 1, 2)
+    assert_close([result], [of_node("GridSample", x, grid)], 1e-4)
+    x, *rest = deformation(rng, 6, 38, (5, 14), groups=2, offset_groups=3)
+    result = deform(api, x.transpose(0, 2, 3, 1).copy(), *rest).transpose(0, 3, 1, 2)
+    assert_close([result], [deform(ARRAYS, x, *rest)], 1e-4)

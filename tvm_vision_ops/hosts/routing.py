@@ -56,20 +56,13 @@ def ranking(x: Any, k: int, axis: Any, returns: str, dtype: Any, *, descending: 
 
 
 def roi_align(inputs: Sequence[Any], attrs: Any) -> Call | None:
-    """TVM's maximum is of whole samples, which is not ONNX's."""
-    if (
-        str(attrs.mode) != "avg"
-        or str(attrs.layout) not in _LAYOUTS
-        or attrs.sample_ratio > MAX_SAMPLING_RATIO
-    ):
+    if str(attrs.layout) not in _LAYOUTS or attrs.sample_ratio > MAX_SAMPLING_RATIO:
         return None
     numbers = float(attrs.spatial_scale), max(int(attrs.sample_ratio), 0)
-    is_aligned = bool(getattr(attrs, "aligned", False))
+    rules = bool(getattr(attrs, "aligned", False)), "avg" if attrs.mode == "avg" else "max_sample"
     height, width = integers(attrs.pooled_size)
-    return RoiAlign(height, width, *numbers, is_aligned, "avg", str(attrs.layout), shifts=False), (
-        *inputs,
-        None,
-    )
+    operator = RoiAlign(height, width, *numbers, *rules, str(attrs.layout), shifts=False)
+    return operator, (*inputs, None)
 
 
 def roi_pool(inputs: Sequence[Any], attrs: Any, slack: float = 0.0) -> Call | None:

@@ -130,13 +130,18 @@ class Points:
         self.places, self.weights = (array.reshape(taps, size) for array in arrays)
 
     def note(
-        self, start: Value, corners: Sequence[tuple[Value, Value, Value]], sides: Sequence[Value]
+        self,
+        start: Value,
+        corners: Sequence[tuple[Value, Value, Value]],
+        width: Value,
+        zeros: Value | None = None,
     ) -> None:
-        """Of a vector of points. A tap of no weight goes to the row of zeros after the pixels."""
-        width, past = (ir.let(n.astype("int32")) for n in (sides[1], sides[0] * sides[1]))
+        """Of a vector of points. If `zeros` numbers a pixel, each tap of no weight goes there."""
         for n, (row, column, weight) in enumerate(corners):
-            self.places[n, start] = ir.select(ir.absolute(weight) <= 0, past, row * width + column)
-            self.weights[n, start] = weight.broadcast(row.lanes)
+            place = row * ir.let(width.astype("int32")) + column
+            if zeros is not None:
+                place = ir.select(ir.absolute(weight) <= 0, ir.let(zeros.astype("int32")), place)
+            self.places[n, start], self.weights[n, start] = place, weight.broadcast(row.lanes)
 
     def sample(self, pixels: Memory, count: Index) -> None:
         lanes = self.blocks.lanes

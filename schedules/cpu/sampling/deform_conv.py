@@ -1,7 +1,7 @@
 """deform_conv2d: samples are packed straight into the panels of a matrix product.
 
-The weights are the left factor, as they lie, and positions run along the vectors. So nothing but
-the images is transposed, and the product comes out channels-first.
+The weights are the left factor, as they lie, and positions run along the vectors. So the product
+comes out channels-first, while the images are sampled channels-last: one of the two is transposed.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from .. import llvm, threads
 from ..primitives.machine import Machine
 from ..primitives.tile import LINE, Run, Tile
 from ..simd import Simd
+from ..transpose import transposed
 from .blocks import STRETCH, Blocks, Points
 
 POSITIONS = Knob("cpu.deform_conv.positions", 96, 32, 192)  # that share one pass over the weights
@@ -41,27 +42,30 @@ class _Job:
     def __init__(
         self, operator: DeformConv, target: Target, args: Sequence[Any], out: Memory
     ) -> None:
-        self.operator, self.simd, sizes = operator, Simd(target), Sizes(args)
+        self.operator, self.simd, sizes = operator, Simd(target), Sizes(operator, args)
         self.blocks, (x, offset, weight, self.bias, mask) = (
             Blocks(self.simd, args[0].dtype, VECTORS),
             args,
         )
         machine = Machine(target, self.blocks.lanes, self.blocks.dtype)
         self.tile = Tile(machine, Tile.max_rows(machine, TILE_VECTORS), TILE_VECTORS)
-        self.images, self.channels, *self.sides = map(ir.let, x.shape)
+        self.images, *self.sides, self.channels = map(ir.let, operator.channels_last(x.shape))
+        self.is_planar = operator.layout == "NCHW"
         self.taps, self.groups, self.inputs, self.outputs, self.per_offset_group = map(
             ir.let, (sizes.taps, sizes.groups, sizes.inputs, sizes.outputs, sizes.per_offset_group)
         )
-        self.columns, self.kernel_width = ir.let(out.shape[3]), ir.let(weight.shape[3])
+        self.columns, self.kernel_width = ir.let(offset.shape[3]), ir.let(weight.shape[3])
         self.positions, self.team = (
-            ir.let(out.shape[2] * out.shape[3]),
+            ir.let(offset.shape[2] * offset.shape[3]),
             threads.workers_for(out.size * 16),
         )
-        self.offset, self.mask, self.out = (
-            a and a.reshape(self.images, a.shape[1], self.positions) for a in (offset, mask, out)
+        self.offset, self.mask = (
+            a and a.reshape(self.images, a.shape[1], self.positions) for a in (offset, mask)
         )
+        shape = (weight.shape[0], self.positions)[:: 1 if self.is_planar else -1]
+        self.out = out.reshape(self.images, *shape)
         self.weights = self._converted(weight).reshape(weight.shape[0], self.inputs * self.taps)
-        self.pixels = self._transposed(x)
+        self.pixels = self._as_pixels(x)
 
     def _converted(self, weight: Memory) -> Memory:
         if weight.dtype == self.blocks.dtype:
@@ -70,7 +74,7 @@ class _Job:
         copy.assign(weight.flatten())
         return copy
 
-    def _transposed(self, x: Memory) -> Memory:
+    def _as_pixels(self, x: Memory) -> Memory:
         """[images, pixels and a row of zeros, channels]. A block may read on into the next row."""
         blocks, area = self.blocks, ir.let(self.sides[0] * self.sides[1])
         # An odd number of cache lines, so that the rows of one block do not crowd a few cache sets.
@@ -82,8 +86,13 @@ class _Job:
         pixels = pixels.reshape(self.images, tiles * STRETCH, pitch)
         for task in threads.split(self.images * tiles, self.team):
             image, start = ir.let(task // tiles), ir.let(task % tiles * STRETCH)
-            planes = x.reshape(self.images, self.channels, area).row(image)
-            blocks.to_pixels(planes, start, pixels.row(image))
+            if self.is_planar:
+                planes = x.reshape(self.images, self.channels, area).row(image)
+                blocks.to_pixels(planes, start, pixels.row(image))
+            else:
+                given = x.reshape(self.images, area, self.channels).row(image)
+                for pixel in llvm.rolled(start, ir.minimum(start + STRETCH, area)):
+                    self.simd.copy(pixels.row(image, pixel), given.row(pixel))
             with ir.when(start + STRETCH > area):
                 pixels.row(image, area).fill(0)
         return pixels
@@ -111,7 +120,7 @@ class _Job:
                     for channel, channels in self._segments(group):
                         stretch.pack(points, channel, channels, panels)
                         self._multiply(group, channel, channels, panels.part(0, used), sums)
-                    stretch.store(group, sums)
+                    (stretch.store_planes if self.is_planar else stretch.store_pixels)(group, sums)
 
     def _segments(self, group: Value) -> Iterator[tuple[Value, Value]]:
         """A loop over (first channel, channels), each within one block and one group of offsets."""
@@ -179,7 +188,8 @@ class _Stretch:
                 ir.let(n.astype("int32")) for n in (tap // job.kernel_width, tap % job.kernel_width)
             ]
             for start in llvm.rolled(0, self.padded, blocks.lanes):
-                points.note(start, self._corners(start, own, within), job.sides)
+                corners = self._corners(start, own, within)
+                points.note(start, corners, job.sides[1], zeros=job.sides[0] * job.sides[1])
             points.sample(pixels, self.padded)
             starts = partial(llvm.rolled, 0, self.padded, blocks.lanes)
             for number, start, vector in blocks.to_planes(points.results, channels, starts):
@@ -209,7 +219,7 @@ class _Stretch:
         factor = ir.let(read(job.mask, own)) if job.mask else 1
         return [(row, column, ir.let(weight * factor)) for row, column, weight in corners]
 
-    def store(self, group: Value, sums: Memory) -> None:
+    def store_planes(self, group: Value, sums: Memory) -> None:
         job, lanes = self.job, self.job.blocks.lanes
         for own in llvm.rolled(job.outputs):
             output = ir.let(group * job.outputs + own)
@@ -217,3 +227,21 @@ class _Stretch:
             out = job.out.row(self.image, output).part(self.start)
             for start, present in job.simd.chunks(0, self.count, lanes):
                 job.simd.store(out, start, present, sums.load((own, start), lanes) + bias)
+
+    def store_pixels(self, group: Value, sums: Memory) -> None:
+        job, lanes = self.job, self.job.blocks.lanes
+        for own, present in job.simd.chunks(0, job.outputs, lanes):
+            output = ir.let(group * job.outputs + own)
+            bias = (
+                job.simd.load(job.bias, output, present, lanes).astype(sums.dtype)
+                if job.bias
+                else 0
+            )
+            rows = [sums.row(ir.minimum(own + n, job.outputs - 1)) for n in range(lanes)]
+            for start in llvm.rolled(0, self.count, lanes):
+                for n, vector in enumerate(
+                    transposed([ir.let(r.load(start, lanes)) for r in rows])
+                ):
+                    with ir.when(start + n < self.count):
+                        out = job.out.row(self.image, self.start + start + n)
+                        job.simd.store(out, output, present, vector + bias)

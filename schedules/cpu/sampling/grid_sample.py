@@ -1,8 +1,8 @@
-"""grid_sample: through blocks of channels where those pay, and else straight from the planes."""
+"""grid_sample. Planes go through blocks of channels where those pay, and else are read directly."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tvm_vision_ops import ir
@@ -27,13 +27,16 @@ MAX_PIXELS_PER_POINT = 3
 class _Job:
     def __init__(self, operator: GridSample, simd: Simd, args: Sequence[Any], out: Memory) -> None:
         self.operator, self.simd, self.blocks = operator, simd, Blocks(simd, args[0].dtype)
-        self.images, self.channels, *self.sides = map(ir.let, args[0].shape)
+        self.images, *self.sides, self.channels = map(ir.let, operator.channels_last(args[0].shape))
         self.area, self.points = (
             ir.let(self.sides[0] * self.sides[1]),
             ir.let(args[1].size // args[1].shape[0] // 2),
         )
         self.x, self.out = (
-            a.reshape(self.images, self.channels, n)
+            a.reshape(
+                self.images,
+                *((self.channels, n) if operator.layout == "NCHW" else (n, self.channels)),
+            )
             for a, n in ((args[0], self.area), (out, self.points))
         )
         self.grid, self.team = (
@@ -59,11 +62,50 @@ def schedule(
 ) -> None:
     with llvm.kernel(), ir.when(results[0].size > 0):
         job = _Job(operator, Simd(target), args, results[0])
-        is_dense = job.points * TAPS[operator.mode] * MAX_PIXELS_PER_POINT >= job.area * 2
-        with ir.when((job.channels >= MIN_CHANNELS()) & is_dense):
-            _by_blocks(job)
-        with ir.otherwise():
-            _from_planes(job)
+        (_of_planes if operator.layout == "NCHW" else _of_pixels)(job)
+
+
+def _of_planes(job: _Job) -> None:
+    is_dense = job.points * TAPS[job.operator.mode] * MAX_PIXELS_PER_POINT >= job.area * 2
+    with ir.when((job.channels >= MIN_CHANNELS()) & is_dense):
+        _by_blocks(job)
+    with ir.otherwise():
+        _from_planes(job)
+
+
+def _of_pixels(job: _Job) -> None:
+    """A point at a time, and in that a vector of channels at a time."""
+    simd, lanes = job.simd, job.blocks.lanes
+    for tiles in _tiles(job, TILE):
+        table = Points(job.blocks, TILE, TAPS[job.operator.mode] ** 2)
+        for image, first, size in tiles:
+            for start in llvm.rolled(0, size, lanes):
+                table.note(
+                    start, taps.corners(*job.taps(image, first + start, size - start)), job.sides[1]
+                )
+            for point in llvm.rolled(size):
+                pixels = [job.x.row(image, table.places[n, point]) for n in range(table.taps)]
+                weights = [
+                    ir.let(table.weights[n, point].broadcast(lanes)) for n in range(table.taps)
+                ]
+                out = job.out.row(image, first + point)
+                for start, present in simd.chunks(0, job.channels, lanes):
+                    vectors = (simd.load(pixel, start, present, lanes) for pixel in pixels)
+                    term, *terms = map(taps.weighted, vectors, weights)
+                    simd.store(out, start, present, sum(terms, term))
+
+
+def _tiles(job: _Job, size: int) -> Iterator[Iterator[tuple[Value, Value, Value]]]:
+    """For each thread, a loop over (image, first point, up to `size` points)."""
+    each = ir.let(ir.ceil_div(job.points, size))
+
+    def own(start: Value, count: Value) -> Iterator[tuple[Value, Value, Value]]:
+        for task in llvm.rolled(start, start + count):
+            first = ir.let(task % each * size)
+            yield ir.let(task // each), first, ir.let(ir.minimum(job.points - first, size))
+
+    for start, count in threads.ranges(ir.let(job.images * each), job.team):
+        yield own(start, count)
 
 
 def _by_blocks(job: _Job) -> None:
@@ -87,7 +129,8 @@ def _by_blocks(job: _Job) -> None:
                     points.note(
                         start,
                         taps.corners(*job.taps(image, first + start, size - start)),
-                        job.sides,
+                        job.sides[1],
+                        zeros=job.area,
                     )
                 points.sample(pixels, size)
                 blocks.store_planes(points.results, size, out, first, is_continued=True)
@@ -96,20 +139,15 @@ def _by_blocks(job: _Job) -> None:
 def _from_planes(job: _Job) -> None:
     """A tile of points at a time, and in that a plane at a time."""
     lanes, count = job.blocks.lanes, TAPS[job.operator.mode]
-    tiles = ir.let(ir.ceil_div(job.points, TILE * 4))
     can_pair = (job.sides[1] > 1) & (count == 2)
-    for first_task, tasks in threads.ranges(ir.let(job.images * tiles), job.team):
+    for tiles in _tiles(job, TILE * 4):
         table = Points(job.blocks, TILE * 4, count**2)
-        for run in ir.cases([(can_pair, 2), (ir.TRUE, 1)] if count == 2 else [(ir.TRUE, 1)]):
-            for task in llvm.rolled(first_task, first_task + tasks):
-                image, first = ir.let(task // tiles), ir.let(task % tiles * (TILE * 4))
-                size = ir.let(ir.minimum(job.points - first, TILE * 4))
+        for image, first, size in tiles:
+            for run in ir.cases([(can_pair, 2), (ir.TRUE, 1)] if count == 2 else [(ir.TRUE, 1)]):
                 for start in llvm.rolled(0, size, lanes):
                     rows, columns = job.taps(image, first + start, size - start)
                     columns = _adjacent(columns, job.sides[1]) if run == 2 else columns
-                    for n, (row, column, weight) in enumerate(taps.corners(rows, columns)):
-                        table.places[n, start] = row * ir.let(job.sides[1].astype("int32")) + column
-                        table.weights[n, start] = weight.broadcast(lanes)
+                    table.note(start, taps.corners(rows, columns), job.sides[1])
                 for channel in llvm.rolled(job.channels):
                     plane, out = job.x.row(image, channel), job.out.row(image, channel).part(first)
                     for start, present in job.simd.chunks(0, size, lanes):

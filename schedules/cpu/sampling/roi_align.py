@@ -10,6 +10,7 @@ from tvm_vision_ops.core import strategy
 from tvm_vision_ops.ir import Index, Memory, Value
 from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.sampling.roi_align import RoiAlign, Side
+from tvm_vision_ops.ops.sampling.taps import weighted
 
 from .. import llvm, sort, threads
 from ..primitives.tile import LINE
@@ -23,12 +24,13 @@ class _Axis:
     """Each bin's taps. A box's bins all have the same number, so that their loops are predictable.
 
     In a mean, the taps of one pixel are merged. A bin that has none is marked by a place of -1.
+    A maximum is over sums of `run` consecutive taps.
     """
 
     def __init__(self, operator: RoiAlign, args: Sequence[Any], axis: int, dtype: str) -> None:
         self.is_mean, self.bins = operator.mode == "avg", (operator.height, operator.width)[axis]
         self.pixels, boxes = operator.channels_last(args[0].shape)[1 + axis], args[1].shape[0]
-        self.operator = operator
+        self.operator, self.run = operator, 2 if operator.mode == "max_sample" else 1
         self.side: Callable[[Value], Side] = lambda box: operator.side(args, box, axis)
         (notes,) = ir.scratch((boxes * 5, ir.INDEX))
         self.notes, total = notes.reshape(boxes, 5), ir.var(0)
@@ -83,8 +85,9 @@ class _Axis:
                     places[slot], weights[slot] = place, weights[slot] + weight * share
                     count += ir.select(slot == count, 1, 0)
         if not self.is_mean:  # a sample that was passed over counts as zero
-            places[count], weights[count] = ir.select(count > 0, places[0], -1), 0
-            count += ir.select((count > 0) & (samples.length < samples.number), 1, 0)
+            for n in range(self.run):
+                places[count + n], weights[count + n] = ir.select(count > 0, places[0], -1), 0
+            count += ir.select((count > 0) & (samples.length < samples.number), self.run, 0)
         return ir.let(count)
 
     def _pad(self, places: Memory, weights: Memory, count: Value, most: Value) -> None:
@@ -92,7 +95,7 @@ class _Axis:
         for n in llvm.rolled(count, ir.select(count > 0, most, 0)):
             if self.is_mean:
                 weights[n - 1] *= 0.5
-            places[n], weights[n] = places[n - 1], weights[n - 1]
+            places[n], weights[n] = places[n - self.run], weights[n - self.run]
 
 
 class _Job:
@@ -114,19 +117,29 @@ class _Job:
         """A loop over (bin, the pooled vectors that `read` takes from a row of `pixels`)."""
         (rows, row_weights), (columns, column_weights) = self.down.of(box), self.across.of(box)
         tall, wide = (ir.let(axis.notes[box, _TAPS]) for axis in (self.down, self.across))
-        dtype, lanes = self.blocks.dtype, self.blocks.lanes
+        dtype, lanes, run = self.blocks.dtype, self.blocks.lanes, self.down.run
+        blank = ir.constant(self.operator.blank, dtype).broadcast(lanes)
 
-        def taps(i: Value, j: Value) -> Iterator[tuple[Memory, Value]]:
-            """A loop over one bin's (pixel, weight)."""
-            for a in llvm.rolled(tall):
-                line, factor = pixels.part(rows[i, a] * self.width), ir.let(row_weights[i, a])
-                for b in llvm.rolled(wide):
-                    weight = ir.let((factor * column_weights[j, b]).broadcast(lanes))
-                    yield line.row(columns[j, b]), weight
+        def taps(i: Value, j: Value) -> Iterator[list[tuple[Memory, Value]]]:
+            """A loop over one bin's (pixel, weight), a run down by a run across at a time."""
+            for a in llvm.rolled(0, tall, run):
+                lines = [
+                    (pixels.part(rows[i, a + n] * self.width), ir.let(row_weights[i, a + n]))
+                    for n in range(run)
+                ]
+                for b in llvm.rolled(0, wide, run):
+                    yield [
+                        (
+                            line.row(columns[j, b + n]),
+                            ir.let((factor * column_weights[j, b + n]).broadcast(lanes)),
+                        )
+                        for line, factor in lines
+                        for n in range(run)
+                    ]
 
         for i in llvm.rolled(self.operator.height):
             for j in llvm.rolled(self.operator.width):
-                totals = [ir.var(ir.constant(0, dtype).broadcast(lanes)) for _ in range(vectors)]
+                totals = [ir.var(blank) for _ in range(vectors)]
                 with ir.when((rows[i, 0] | columns[j, 0]) >= 0):
                     self._combine(totals, taps(i, j), read)
                 yield i * self.operator.width + j, totals
@@ -134,17 +147,21 @@ class _Job:
     def _combine(
         self,
         totals: Sequence[ir.Variable],
-        taps: Iterator[tuple[Memory, Value]],
+        taps: Iterator[list[tuple[Memory, Value]]],
         read: Callable[[Memory], Sequence[Value]],
     ) -> None:
-        """Makes `totals`, which are zero, the sum or the largest of the weighted pixels."""
+        """Makes `totals` the sum or the largest of the terms."""
         is_mean = self.operator.mode == "avg"
-        for total in [] if is_mean else totals:
-            total.set(-float("inf"))
-        for pixel, weight in taps:
-            for total, vector in zip(totals, read(pixel), strict=True):
-                term = vector.astype(self.blocks.dtype) * weight
-                total.set(total + term if is_mean else ir.maximum(term, total))
+        for total in totals:
+            total.set(0 if is_mean else -float("inf"))
+        for corners in taps:
+            vectors = zip(*(read(pixel) for pixel, _ in corners), strict=True)
+            for total, pixels in zip(totals, vectors, strict=True):
+                first, *rest = (
+                    x.astype(weight.dtype) * weight if is_mean else weighted(x, weight)
+                    for x, (_, weight) in zip(pixels, corners, strict=True)
+                )
+                total.set(total + first if is_mean else ir.maximum(ir.let(sum(rest, first)), total))
 
 
 @strategy.register(RoiAlign, "llvm")

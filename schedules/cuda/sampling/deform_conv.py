@@ -28,8 +28,9 @@ SIDE = ACROSS * ITEMS
 def schedule(
     operator: DeformConv, target: Target, args: Sequence[Any], results: Sequence[Memory]
 ) -> None:
-    (out,), sizes = results, Sizes(args)
-    images, positions = out.shape[0], ir.let(out.shape[2] * out.shape[3])
+    (out,), sizes = results, Sizes(operator, args)
+    images, _, rows, columns = args[1].shape
+    positions = ir.let(rows * columns)
     counts = sizes.groups, ir.ceil_div(sizes.outputs, SIDE), ir.ceil_div(positions, SIDE)
     groups, down, across = map(ir.let, counts)
     with launch(images * groups * down * across, ACROSS**2) as block:
@@ -43,13 +44,18 @@ def schedule(
                 with ir.when((own < outputs) & (position < positions)):
                     output = ir.let(group * outputs + own)
                     bias = 0 if args[3] is None else args[3][output].astype(total.dtype)
-                    out.row(image, output).flatten()[position] = total + bias
+                    row, column = stages.unravelled(position, (rows, columns))
+                    out[operator.in_layout(image, row, column, output)] = total + bias
 
 
 def _multiply(
     operator: DeformConv, block: Block, args: Sequence[Any], square: Sequence[Value]
 ) -> list[list[ir.Variable]]:
-    (image, group, top, left), sizes, dtype = square, Sizes(args), working_type(args[0].dtype)
+    (image, group, top, left), sizes, dtype = (
+        square,
+        Sizes(operator, args),
+        working_type(args[0].dtype),
+    )
     taps, inputs, outputs = map(ir.let, (sizes.taps, sizes.inputs, sizes.outputs))
     depth, (_, _, rows, columns) = ir.let(inputs * taps), args[1].shape
     weights = args[2].reshape(args[2].shape[0], depth)

@@ -8,7 +8,7 @@ from typing import Any
 from tvm_vision_ops import ir
 from tvm_vision_ops.core import stages, strategy
 from tvm_vision_ops.core.knobs import Knob
-from tvm_vision_ops.ir import Memory
+from tvm_vision_ops.ir import Memory, Value
 from tvm_vision_ops.ir.compat import Target
 from tvm_vision_ops.ops.sampling import taps
 from tvm_vision_ops.ops.sampling.grid_sample import GridSample
@@ -23,11 +23,14 @@ def schedule(
     operator: GridSample, target: Target, args: Sequence[Any], results: Sequence[Memory]
 ) -> None:
     (out,), x = results, args[0]
-    images, channels, rows, columns = out.shape
+    images, rows, columns, channels = operator.channels_last(out.shape)
     shape = images, ir.let(ir.ceil_div(channels, CHANNELS())), rows, columns
     for place in each(images * shape[1] * rows * columns):
         image, group, row, column = stages.unravelled(place, shape)
         corners, first = operator.corners(args, image, row, column), ir.let(group * CHANNELS())
         for channel in ir.loop(first, ir.minimum(first + CHANNELS(), channels)):
-            plane = x.row(image, channel)
-            out[image, channel, row, column] = taps.interpolate(lambda *at: plane[at], corners)  # noqa: B023
+
+            def at(down: Value, across: Value) -> tuple[Value, ...]:
+                return operator.in_layout(image, down, across, channel)  # noqa: B023
+
+            out[at(row, column)] = taps.interpolate(lambda *pixel: x[at(*pixel)], corners)

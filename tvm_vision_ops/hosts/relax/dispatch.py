@@ -82,6 +82,7 @@ TRANSLATIONS: dict[str, Callable[[Any], Call | None]] = {
     "relax.vision.roi_pool": lambda node: routing.roi_pool(node.args, node.attrs),
     "relax.image.grid_sample": lambda node: routing.grid_sample(node.args, node.attrs),
 }
+SAMPLERS = "relax.vision.roi_align", "relax.vision.roi_pool", "relax.image.grid_sample"
 # Relax never legalises these, but only dispatches them.
 DISPATCHED = {f"relax.{name}" for name in ("cumsum", "cumprod", "argsort", "sort", "topk")}
 

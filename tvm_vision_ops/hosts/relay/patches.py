@@ -15,7 +15,7 @@ from ...core.patching import Patches
 from ..patches import apply
 from . import memos, rewrites, stock
 from .importing import dynamic, frontends
-from .layers import tuned
+from .layers import layouts, tuned
 from .layers.builders import planning
 
 _BUILDERS = (BuildModule, "build"), (VMCompiler, "lower"), (VMCompiler, "codegen")
@@ -45,6 +45,7 @@ def take_over(patches: Patches) -> None:
     apply(dynamic.mend_shape_functions)
     apply(memos.memoise)
     frontends.extend(patches)
+    layouts.mark_samplers(patches)
     for owner, method in _BUILDERS[:2]:
         patches.wrap(owner, method, planning)
     for owner, method in _BUILDERS:

@@ -109,12 +109,12 @@ def _deformable(attrs: Any, inputs: Sequence[Any]) -> Any:
 
 
 def _crop_and_resize(attrs: Any, inputs: Sequence[Any]) -> Any:
-    is_plain = attrs.method == "bilinear" and not attrs.extrapolation_value
-    is_plain &= str(attrs.out_dtype or "") in ("", inputs[0].dtype)
+    is_plain = attrs.method == "bilinear" and str(attrs.out_dtype or "") in ("", inputs[0].dtype)
     if not is_plain or attrs.layout not in ("NHWC", "NCHW"):
         return None
     height, width = routing.integers(attrs.crop_size)
-    return CropAndResize(height, width, 1.0, 1, False, "avg", str(attrs.layout)), tuple(inputs)
+    options: dict[str, Any] = {"layout": str(attrs.layout), "blank": attrs.extrapolation_value}
+    return CropAndResize(height, width, 1.0, 1, False, "avg", **options), tuple(inputs)
 
 
 # One may give None, for a call that is left to TVM.
@@ -139,9 +139,10 @@ TRANSLATIONS: dict[str, Callable[[Any, Sequence[Any]], Any]] = {
     "image.crop_and_resize": _crop_and_resize,
     "nn.deformable_conv2d": _deformable,
 }
+SAMPLERS = ["vision.roi_align", "vision.roi_pool", "image.grid_sample", "image.crop_and_resize"]
+SAMPLERS += ["nn.deformable_conv2d"]
 # Relay would fuse these with their neighbours, so first the calls become nodes of this package's.
-FUSABLE = ["image.resize2d", "nn.sparse_dense", "take", "nn.deformable_conv2d"]
-FUSABLE += ["vision.roi_align", "vision.roi_pool", "image.grid_sample", "image.crop_and_resize"]
+FUSABLE = ["image.resize2d", "nn.sparse_dense", "take", *SAMPLERS]
 # Relay's shape functions for these are missing, fail, or overlook that a scan may flatten.
 WITHOUT_SHAPES = (
     "cumsum",
@@ -161,16 +162,21 @@ def _taken_over(name: str, attrs: Any, types: Sequence[Any], target: Target) -> 
     return call if call and routing.takes_over(*call, target) else None
 
 
+def replacement(
+    name: str, attrs: Any, inputs: Sequence[Any], types: Sequence[Any], target: Target
+) -> Call | None:
+    """`_taken_over`, on expressions. The last of `types` is the result's."""
+    given, tensors = types[: len(inputs)], iter(inputs)
+    call = _taken_over(name, attrs, given, target)
+    if not call or (target and priorities.is_outranked(name, attrs, given, types[-1], target)):
+        return None
+    return call[0], tuple(next(tensors) if type(arg) is Spec else arg for arg in call[1])
+
+
 def rewriting(name: str, stock: Any) -> Any:
     def legalize(attrs: Any, inputs: Sequence[Any], types: Sequence[Any]) -> Any:
-        given, target = types[: len(inputs)], tvm.target.Target.current()
-        call = _taken_over(name, attrs, given, target)
-        if call and not (target and priorities.is_outranked(name, attrs, given, types[-1], target)):
-            tensors = iter(inputs)
-            return make_node(
-                (call[0], tuple(next(tensors) if type(a) is Spec else a for a in call[1]))
-            )
-        return stock and stock(attrs, inputs, types)
+        call = replacement(name, attrs, inputs, types, tvm.target.Target.current())
+        return make_node(call) if call else stock and stock(attrs, inputs, types)
 
     return legalize
 

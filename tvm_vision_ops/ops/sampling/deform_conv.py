@@ -9,35 +9,40 @@ from typing import Any
 from ... import ir
 from ...core import stages
 from ...core.operands import FLOATS, Shape, Spec, Tensor, pair
-from ...core.operator import Call, Regular, Requirement
+from ...core.operator import Call, Requirement
 from ...core.registry import public
 from ...ir import Value
 from ..detection.geometry import working_type
 from . import taps
+from .base import Sampling
 from .taps import Tap
 
 
 @dataclass(frozen=True, eq=False)
-class DeformConv(Regular):
+class DeformConv(Sampling):
     stride: Sequence[int]
     padding: Sequence[int]  # top, left, bottom, right
     dilation: Sequence[int]
     starts_at_zero: bool = False  # as in Relay, a tap before the first pixel is zero, however near
+    layout: str = "NCHW"  # `offset` and `mask` are channels-first in either
 
     name = "deform_conv2d"
-    operands = (
-        Tensor("x", FLOATS, (("batch", "channels", "height", "width"),)),
-        Tensor("offset", FLOATS, (("batch", "offsets", "rows", "columns"),)),
-        Tensor("weight", FLOATS, (("outputs", "inputs", "kernel height", "kernel width"),)),
-        Tensor("bias", FLOATS, (("outputs",),), optional=True),
-        Tensor("mask", FLOATS, (("batch", "masks", "rows", "columns"),), optional=True),
-    )
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:  # type: ignore[override]
+        return (
+            Tensor("x", FLOATS, (self.in_layout("batch", "height", "width", "channels"),)),
+            Tensor("offset", FLOATS, (("batch", "offsets", "rows", "columns"),)),
+            Tensor("weight", FLOATS, (("outputs", "inputs", "kernel height", "kernel width"),)),
+            Tensor("bias", FLOATS, (("outputs",),), optional=True),
+            Tensor("mask", FLOATS, (("batch", "masks", "rows", "columns"),), optional=True),
+        )
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         yield from super().requirements(args)
-        yield from taps.image_requirements(*args[0].shape[2:])
-        (_, channels, *sides), offset, (outputs, inputs, *kernel) = (a.shape for a in args[:3])
-        sizes = Sizes(args)
+        _, *sides, channels = self.channels_last(args[0].shape)
+        offset, (outputs, inputs, *kernel), sizes = args[1].shape, args[2].shape, Sizes(self, args)
+        yield from taps.image_requirements(*sides)
         yield inputs * sizes.taps * channels > 0, "weight and x must not be empty in an image"
         yield sizes.groups * inputs == channels, "weight's inputs must divide the channels of x"
         yield sizes.groups * sizes.outputs == outputs, "the groups must divide weight's outputs"
@@ -54,7 +59,9 @@ class DeformConv(Regular):
             yield fits, "offset must have the height and the width of the result"
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
-        return ((args[0].shape[0], args[2].shape[0], *args[1].shape[2:]),)
+        return (
+            self.in_layout(args[0].shape[0], args[1].shape[2], args[1].shape[3], args[2].shape[0]),
+        )
 
     def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
         return (args[0].dtype,)
@@ -71,7 +78,7 @@ class DeformConv(Regular):
 
     def sample(self, args: Sequence[Any], image: Value, channel: Value, *at: Value) -> Value:
         """One element of the matrix that the weights multiply. `at` is (tap, row, column)."""
-        (x, offset, weight, _, mask), sizes = args, Sizes(args)
+        (x, offset, weight, _, mask), sizes = args, Sizes(self, args)
         tap, *position = at
         own = ir.let(channel // sizes.per_offset_group * sizes.taps + tap)
         dtype, across = working_type(str(x.dtype)), stages.shape_of(weight)[3]
@@ -79,22 +86,25 @@ class DeformConv(Regular):
         def along(axis: int, within: Value) -> list[Tap]:
             usual = ir.let(self.usual_position(axis, position[axis], within)).astype(dtype)
             moved = usual + stages.read(offset, image, own * 2 + axis, *position).astype(dtype)
-            return self.taps(moved, stages.shape_of(x)[2 + axis])
+            return self.taps(moved, self.channels_last(stages.shape_of(x))[1 + axis])
 
         corners = taps.corners(along(0, tap // across), along(1, tap % across))
-        total = taps.interpolate(lambda *pixel: stages.read(x, image, channel, *pixel), corners)
+        total = taps.interpolate(
+            lambda y, z: stages.read(x, *self.in_layout(image, y, z, channel)), corners
+        )
         if mask is None:
             return total
         return total * stages.read(mask, image, own, *position).astype(dtype)
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
-        (x, _, weight, bias, _), sizes = args, Sizes(args)
+        (x, _, weight, bias, _), sizes = args, Sizes(self, args)
         dtype, across = working_type(result.dtype), stages.shape_of(weight)[3]
-        shape = *stages.shape_of(x)[:2], sizes.taps, *result.shape[2:]
+        images, rows, columns, _ = self.channels_last(result.shape)
+        shape = images, self.channels_last(stages.shape_of(x))[3], sizes.taps, rows, columns
         samples = stages.stage("samples", shape, lambda *at: self.sample(args, *at))
 
-        def term(image: Value, output: Value, *at: Value) -> Value:
-            row, column, own, tap = at
+        def term(*at: Value) -> Value:
+            (image, row, column, output), (own, tap) = self.channels_last(at[:4]), at[4:]
             channel = ir.let(output // sizes.outputs * sizes.inputs + own)
             factor = stages.read(weight, output, own, tap // across, tap % across).astype(dtype)
             return stages.read(samples, image, channel, tap, row, column) * factor
@@ -104,7 +114,8 @@ class DeformConv(Regular):
 
         def element(*at: Value) -> Value:
             total = stages.read(totals, *at)
-            total = total if bias is None else total + stages.read(bias, at[1]).astype(dtype)
+            if bias is not None:
+                total += stages.read(bias, self.channels_last(at)[3]).astype(dtype)
             return total.astype(result.dtype)
 
         return stages.stage(self.name, result.shape, element)
@@ -113,12 +124,13 @@ class DeformConv(Regular):
 class Sizes:
     """What follows from the shapes. `inputs` and `outputs` are those of one group."""
 
-    def __init__(self, args: Sequence[Any]) -> None:
+    def __init__(self, operator: DeformConv, args: Sequence[Any]) -> None:
         x, offset, (outputs, self.inputs, height, width) = map(stages.shape_of, args[:3])
-        self.taps, self.groups = height * width, x[1] // ir.maximum(self.inputs, 1)
+        channels = operator.channels_last(x)[3]
+        self.taps, self.groups = height * width, channels // ir.maximum(self.inputs, 1)
         self.outputs = outputs // ir.maximum(self.groups, 1)
         self.offset_groups = offset[1] // ir.maximum(self.taps * 2, 1)
-        self.per_offset_group = x[1] // ir.maximum(self.offset_groups, 1)
+        self.per_offset_group = channels // ir.maximum(self.offset_groups, 1)
 
 
 def from_torchvision(x: Any, weight: Any, offset: Any, mask: Any, bias: Any, *rest: Any) -> Call:

@@ -9,25 +9,26 @@ from typing import Any
 from ... import ir
 from ...core import stages
 from ...core.operands import FLOATS, Shape, Spec, Tensor, choice
-from ...core.operator import Call, Regular, Requirement
+from ...core.operator import Call, Requirement
 from ...core.registry import public
 from ...ir import Index, Value
 from ..detection.geometry import working_type
 from . import taps
+from .base import Sampling
 from .taps import FAR, Tap
 
 TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}  # along each axis
 PADDINGS = "zeros", "border", "reflection"
 _CUBIC_COEFFICIENT = -0.75
-_IMAGES = Tensor("x", FLOATS, (("batch", "channels", "height", "width"),))
 
 
 @dataclass(frozen=True, eq=False)
-class GridSample(Regular):
+class GridSample(Sampling):
     mode: str
     padding_mode: str
     align_corners: bool
     is_planar: bool = False  # as TVM has its grid: all x, and then all y
+    layout: str = "NCHW"
 
     name = "grid_sample"
 
@@ -36,14 +37,17 @@ class GridSample(Regular):
         grid = (
             ("batch", 2, "rows", "columns") if self.is_planar else ("batch", "rows", "columns", 2)
         )
-        return _IMAGES, Tensor("grid", FLOATS, (grid,))
+        images = self.in_layout("batch", "height", "width", "channels")
+        return Tensor("x", FLOATS, (images,)), Tensor("grid", FLOATS, (grid,))
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         yield from super().requirements(args)
-        yield from taps.image_requirements(*args[0].shape[2:])
+        yield from taps.image_requirements(*self.channels_last(args[0].shape)[1:3])
 
     def shapes(self, args: Sequence[Any]) -> tuple[Shape, ...]:
-        return ((*args[0].shape[:2], *args[1].shape[1 + self.is_planar :][:2]),)
+        images, _, _, channels = self.channels_last(args[0].shape)
+        rows, columns = args[1].shape[1 + self.is_planar :][:2]
+        return (self.in_layout(images, rows, columns, channels),)
 
     def dtypes(self, args: Sequence[Any]) -> tuple[str, ...]:
         return (args[0].dtype,)
@@ -74,19 +78,22 @@ class GridSample(Regular):
         (x, grid), dtype = args, working_type(str(args[0].dtype))
         places = [(point[0], n, *point[1:]) if self.is_planar else (*point, n) for n in (0, 1)]
         across, down = (ir.let(stages.read(grid, *at).astype(dtype)) for at in places)
-        _, _, height, width = stages.shape_of(x)
+        _, height, width, _ = self.channels_last(stages.shape_of(x))
         return taps.corners(self.taps(down, height), self.taps(across, width))
 
     def compute(self, args: Sequence[Any], result: Spec) -> Any:
         def flat_corners(*point: Value) -> list[Value]:
             return [number for corner in self.corners(args, *point) for number in corner]
 
-        table = stages.several("corners", [result.shape[0], *result.shape[2:]], flat_corners)
+        table = stages.several("corners", self.channels_last(result.shape)[:3], flat_corners)
 
-        def element(image: Value, channel: Value, row: Value, column: Value) -> Value:
+        def element(*at: Value) -> Value:
+            image, row, column, channel = self.channels_last(at)
             numbers = table(image, row, column)
             corners = list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
-            total = taps.interpolate(lambda *at: stages.read(args[0], image, channel, *at), corners)
+            total = taps.interpolate(
+                lambda y, x: stages.read(args[0], *self.in_layout(image, y, x, channel)), corners
+            )
             return total.astype(result.dtype)
 
         return stages.stage(self.name, result.shape, element)

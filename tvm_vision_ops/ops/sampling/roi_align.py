@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Protocol
 from ... import ir
 from ...core import stages
 from ...core.operands import FLOATS, INDICES, Shape, Spec, Tensor, choice, integer, pair
-from ...core.operator import Call, Regular, Requirement
+from ...core.operator import Call, Requirement
 from ...core.registry import public
 from ...ir import Index, Value
 from ..detection.geometry import working_type
 from . import taps
+from .base import Sampling
 from .taps import FAR, Tap
 
 BAD_IMAGE = "roi_align: a box's image index, in rois or batch_indices, is out of range"
@@ -66,7 +67,7 @@ class _EvenSamples:
 
 
 @dataclass(frozen=True, eq=False)
-class RoiAlign(Regular):
+class RoiAlign(Sampling):
     """With `batch_indices`, as ONNX has them, `rois` has only the corners."""
 
     height: int
@@ -74,9 +75,10 @@ class RoiAlign(Regular):
     spatial_scale: float
     sampling_ratio: int  # 0 for as many samples as a bin has pixels
     aligned: bool
-    mode: str  # "avg", or "max" for the largest of the weighted pixels
+    mode: str  # "avg", "max" for the largest weighted pixel, or TVM's "max_sample"
     layout: str = "NHWC"
     shifts: bool = True  # whether `aligned` moves a box by half a pixel. Relax's does not
+    blank: float = 0.0  # the mean of a bin that has no sample in the image
 
     name = "roi_align"
     operands = (
@@ -84,13 +86,6 @@ class RoiAlign(Regular):
         Tensor("rois", FLOATS, (("regions", "numbers"),)),
         Tensor("batch_indices", INDICES, (("regions",),), optional=True),
     )
-
-    def channels_last(self, at: Sequence[Any]) -> tuple[Any, ...]:
-        return (at[0], at[2], at[3], at[1]) if self.layout == "NCHW" else tuple(at)
-
-    def in_layout(self, image: Any, row: Any, column: Any, channel: Any) -> tuple[Any, ...]:
-        is_planar = self.layout == "NCHW"
-        return (image, channel, row, column) if is_planar else (image, row, column, channel)
 
     def requirements(self, args: Sequence[Any]) -> Iterator[Requirement]:
         yield from super().requirements(args)
@@ -158,7 +153,7 @@ class RoiAlign(Regular):
         """The definition, for image indices that are in range."""
         x, dtype, boxes = args[0], working_type(result.dtype), result.shape[0]
         _, height, width, _ = self.channels_last(stages.shape_of(x))
-        combine = operator.add if self.mode == "avg" else _larger
+        combine = _larger if self.mode == "max" else operator.add
 
         def along(name: str, axis: int, bins: int) -> stages.Several:
             return stages.several(
@@ -196,7 +191,7 @@ class RoiAlign(Regular):
 
         bounds = {"sample_row": self.max_samples(height), "sample_column": self.max_samples(width)}
         totals = stages.ragged(
-            "samples", result.shape, bounds, terms, dtype, largest=self.mode == "max"
+            "samples", result.shape, bounds, terms, dtype, largest=self.mode != "avg"
         )
 
         def element(*at: Value) -> Value:
@@ -207,7 +202,10 @@ class RoiAlign(Regular):
                 ir.maximum(down.number * across.number, 1),
             )
             if self.mode == "avg":
-                return (total / count.astype(dtype)).astype(result.dtype)
+                is_blank = down.length * across.length == 0
+                return ir.select(is_blank, self.blank, total / count.astype(dtype)).astype(
+                    result.dtype
+                )
             has_zeros = down.length * across.length < count  # those that were passed over
             return ir.select(has_zeros, ir.maximum(total, 0), total).astype(result.dtype)
 

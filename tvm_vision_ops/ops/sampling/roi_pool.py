@@ -60,7 +60,7 @@ def _rounded(position: Value) -> Value:
 
 
 class CropAndResize(RoiAlign):
-    """A box is (y1, x1, y2, x2), from 0 to 1 across the image. A bin outside the image is zero."""
+    """A box is (y1, x1, y2, x2), from 0 to 1 across the image. A bin outside it is `blank`."""
 
     name = "crop_and_resize"
 

@@ -27,6 +27,7 @@ from .. import database
 from ..blocks import confined, hidden_shape, hide
 from ..lowering import has_shape
 from .calls import TRANSLATIONS, bounding
+from .layouts import channels_last
 
 _LINKED = "external_mods"  # the attribute of a module that lists what its build links
 _CLOSED = {"Codegen", "Primitive"}  # attributes of functions that are fused already
@@ -40,9 +41,9 @@ def plan_layers(module: Any, target: Target) -> Any:
         planner = _Planner(module, kernels)
         for name, function in module.functions_items():
             if isinstance(function, relax.Function) and not _CLOSED & set(function.attrs.keys()):
-                planner.has_planned = False
-                planner.main = function if name.name_hint == "main" else None
-                changed = planner.visit_expr(function)
+                prepared, planner.has_planned = channels_last(function, target), False
+                planner.main = prepared if name.name_hint == "main" else None
+                changed = planner.visit_expr(prepared)
                 if planner.has_planned:
                     planner.builder_.update_func(name, confined(changed))
         linked = [*module.attrs.get(_LINKED, ()), *kernels.modules()]

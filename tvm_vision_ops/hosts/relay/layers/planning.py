@@ -25,6 +25,7 @@ from ..nodes import make_node
 from ..priorities import is_outranked
 from . import shapes, tuned
 from .calls import TRANSLATIONS
+from .layouts import channels_last
 
 COMPILER = "tvo"
 # Their second argument is read as an array of formulas, and any after it are not read.
@@ -44,9 +45,11 @@ def plan_layers(module: Any, params: Any, kernels: Kernels) -> Any:
     if params:
         main = relay.build_module.bind_params_by_name(module["main"], params)
         functions[module.get_global_var("main")] = main
-    typed = relay.transform.InferType()(
-        tvm.IRModule(functions, module.type_definitions, module.attrs)
+    bound, infer_types = (
+        tvm.IRModule(functions, module.type_definitions, module.attrs),
+        relay.transform.InferType(),
     )
+    typed = infer_types(channels_last(infer_types(bound), kernels.target))
     functions = {
         name: _Reader(function, kernels).rewritten(name.name_hint == "main")
         if _is_open(function)
