@@ -15,7 +15,7 @@ from onnx_ir.passes.common import ShapeInferencePass, initializer_deduplication
 from onnxscript.rewriter import RewriteRule, _matcher
 
 from ..core.patching import Patches
-from . import plain, tested
+from . import plain, rolling, tested
 from .plain import guards
 
 MAX_FOLDED_ELEMENTS = 1 << 22  # enough for a grid of anchors
@@ -28,6 +28,8 @@ def simplified(model: onnx.ModelProto) -> Any:
     given = list(editable.graph.initializers.values())
     _optimize(editable)
     tested.require_attributes(editable)
+    if rolling.roll(editable.graph):
+        _optimize(editable)
     while plain.rewrite(editable):
         _optimize(editable)
     tested.require_nodes(editable)

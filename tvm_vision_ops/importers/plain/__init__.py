@@ -22,6 +22,7 @@ from . import (
     reductions,
     resize,
     sampling,
+    scatters,
     softmax,
     windows,
 )
@@ -29,7 +30,7 @@ from .tensors import Call, calls
 
 # Of two rules for one node, that of the earlier family comes first.
 _FAMILIES = [extents, dtypes, control, einsum, elementwise, movement, pools, quantised, reductions]
-_FAMILIES += [resize, sampling, softmax, windows]
+_FAMILIES += [resize, sampling, scatters, softmax, windows]
 
 
 def rewrite(model: Any) -> bool:

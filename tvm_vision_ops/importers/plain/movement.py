@@ -82,31 +82,6 @@ def _unsqueeze(call: Call) -> None:
         call.substitute({1: call.constant(axes, "int64")})
 
 
-def _scatter(call: Call) -> None:
-    if call.attributes.get("reduction") == "none":
-        call.set(reduction=None)
-
-
-def _scatter_elements(call: Call) -> list[Tensor] | None:
-    """Indices that are a column, expanded to the width of the data, scatter whole rows."""
-    _scatter(call)
-    x, source = call[0], call[1].value.producer()
-    if source is None or source.op_type != "Expand" or not call.is_ranked:
-        return None
-    column, row = Call(source, call.opset)[0].shape, (x.shape or ())[1:]
-    is_whole = None not in row and all((y.shape or ())[1:] == row for y in call.inputs)
-    is_one_each = column is not None and column[1:] == (1,) * len(row) and len(column) == x.rank
-    if call.attributes.get("axis", 0) % x.rank or not (row and is_whole and is_one_each):
-        return None
-    rows = Tensor(call, source.inputs[0], call[1].dtype).astype("int64").reshape([-1, 1])
-    rows = rows.apply(
-        "Expand",
-        call.make("Concat", [call[1].extents().take([0]), rows.like([1])], "int64", axis=0),
-    )
-    options = {name: value for name, value in call.attributes.items() if name == "reduction"}
-    return [x.apply("ScatterND", rows, call[2], **options)]
-
-
 def _split(call: Call) -> list[Tensor] | None:
     return [call[0]] if len(call.node.outputs) == 1 else None
 
@@ -115,8 +90,6 @@ RULES: dict[str, Rule] = {
     "DepthToSpace": _depth_to_space,
     "OneHot": _one_hot,
     "Pad": _pad,
-    "ScatterElements": _scatter_elements,
-    "ScatterND": _scatter,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,
     "Unsqueeze": _unsqueeze,
