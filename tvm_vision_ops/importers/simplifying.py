@@ -46,7 +46,8 @@ def _optimize(model: Any) -> None:
     with Patches() as patches:
         patches.attribute(_matcher, "math", _EXACTLY)
         patches.attribute(RewriteRule, "try_rewrite", _with_new_names(RewriteRule.try_rewrite))
-        patches.attribute(initializer_deduplication.logger, "disabled", True)  # it warns of nothing
+        for module in (initializer_deduplication, onnxscript.optimizer._constant_folding):
+            patches.attribute(module.logger, "disabled", True)  # they warn of what they leave alone
         limits = dict.fromkeys(("input_size_limit", "output_size_limit"), MAX_FOLDED_ELEMENTS)
         onnxscript.optimizer.optimize_ir(model, should_fold=_should_fold, **limits)
     _infer_shapes(model)

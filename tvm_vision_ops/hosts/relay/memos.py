@@ -46,3 +46,21 @@ def memoise(patches: Patches) -> None:
 
     tvm.register_func(_BUILD, build, override=True)
     patches.callback(tvm.register_func, _BUILD, stock, override=True)
+
+
+@tvm.instrument.pass_instrument
+class TypesOnce:
+    """Skips InferType on a module that it has just typed. Most passes run it before and after."""
+
+    def __init__(self) -> None:
+        self.typed: Any = None  # while it is held here, a change to the module makes a new map
+
+    def should_run(self, module: Any, info: Any) -> bool:
+        return info.name != "InferType" or not module.functions.same_as(self.typed)
+
+    def run_after_pass(self, module: Any, info: Any) -> None:
+        if info.name == "InferType":
+            self.typed = module.functions
+
+    def exit_pass_ctx(self) -> None:
+        self.typed = None

@@ -18,6 +18,7 @@ from ...ir.calling import typed_errors
 from ...ir.compat import Target
 from ..base import Finish
 from .lowering import spec_of
+from .memos import TypesOnce
 from .nodes import make_node
 
 
@@ -68,7 +69,7 @@ def followed_by(module: Any, finish: Finish) -> Any:
 def _context(level: int, instruments: Sequence[Any] = ()) -> Iterator[None]:
     """Without CSE, TVM's own kernels build on any LLVM. With a history, it downloads no logs."""
     with tvm.transform.PassContext(
-        level, instruments=list(instruments), config={"tir.disable_cse_tir": True}
+        level, instruments=[TypesOnce(), *instruments], config={"tir.disable_cse_tir": True}
     ):
         with tvm.autotvm.apply_history_best([]):
             yield

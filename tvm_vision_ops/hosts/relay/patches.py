@@ -32,7 +32,7 @@ def _without_cse(build: Callable[..., Any]) -> Callable[..., Any]:
             return build(*args, **kwargs)
         passes = list(now.required_pass), list(now.disabled_pass)
         config = {"tir.disable_cse_tir": True} | dict(now.config)
-        with tvm.transform.PassContext(now.opt_level, *passes, config=config):
+        with tvm.transform.PassContext(now.opt_level, *passes, [memos.TypesOnce()], config):
             return build(*args, **kwargs)
 
     return wrapped

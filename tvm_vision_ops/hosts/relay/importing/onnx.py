@@ -66,9 +66,10 @@ class _Importer(stock.GraphProto):
             with shared.naming(node):
                 self._construct(node)
                 names = [name for name in node.output if name in self._nodes]
-                results = [_narrowed(self._nodes[name], noted.get(name, [])) for name in names]
-                if abbreviates and not self._is_from_shapes(node, results):
-                    results = _abbreviated(names, results, meanings)
+                pairs = [_narrowed(self._nodes[name], noted.get(name, [])) for name in names]
+                results, types = [x for x, _ in pairs], [tensor for _, tensor in pairs]
+                if abbreviates and not self._is_from_shapes(node, types):
+                    results = _abbreviated(names, results, types, meanings)
                 self._nodes.update(zip(names, results, strict=True))
         names = [output.name for output in graph.output if meanings]
         restored = _restored([self._nodes[name] for name in names], meanings)
@@ -83,12 +84,12 @@ class _Importer(stock.GraphProto):
         else:
             super()._construct_nodes(SimpleNamespace(node=[node]))
 
-    def _is_from_shapes(self, node: onnx.NodeProto, results: Sequence[Expr]) -> bool:
+    def _is_from_shapes(self, node: onnx.NodeProto, types: Sequence[Any]) -> bool:
         """Whether a node gives small tensors, and reads the elements of no variable."""
         inputs = [self._nodes[name] for name in node.input if name]
         if node.op_type not in ("Shape", "Size") and any(isinstance(x, relay.Var) for x in inputs):
             return False
-        return node.op_type not in ("If", "Loop") and all(map(_is_small, results))
+        return node.op_type not in ("If", "Loop") and all(map(_is_small, types))
 
     def _choose(self, node: onnx.NodeProto) -> list[Expr]:
         """Relay's own broadcasts results of different ranks, and needs equal extents."""
@@ -141,26 +142,31 @@ def _tensor_type(expr: Any) -> Any:
     return given if isinstance(given, relay.TensorType) else None
 
 
-def _is_small(expr: Expr) -> bool:
-    extents: list[Any] = [known(n) for n in getattr(_tensor_type(expr), "shape", ())]
+def _is_small(tensor: Any) -> bool:
+    extents: list[Any] = [known(n) for n in getattr(tensor, "shape", ())]
     return None not in extents and math.prod(extents) <= MAX_FOLLOWED_ELEMENTS
 
 
-def _narrowed(expr: Expr, noted: Sequence[Any]) -> Expr:
-    """With the static extents that ONNX has inferred, and that Relay's dynamic operators forget."""
-    tensor = _tensor_type(expr) if any(isinstance(n, int) for n in noted) else None
+def _narrowed(expr: Expr, noted: Sequence[Any]) -> tuple[Expr, Any]:
+    """With the static extents that ONNX has inferred, and that Relay's dynamic operators forget.
+
+    It comes with its `_tensor_type`.
+    """
+    tensor = _tensor_type(expr)
     if tensor is None or len(tensor.shape) != len(noted):
-        return expr
+        return expr, tensor
     pairs = zip(map(known, tensor.shape), noted, strict=True)
     shape = [n if own is None and isinstance(n, int) else 0 for own, n in pairs]
-    return relay.reshape(expr, shape) if any(shape) else expr
+    if not any(shape):
+        return expr, tensor
+    return (narrow := relay.reshape(expr, shape)), _tensor_type(narrow)
 
 
 def _abbreviated(
-    names: Sequence[str], results: Sequence[Expr], meanings: dict[Expr, Expr]
+    names: Sequence[str], results: Sequence[Expr], types: Sequence[Any], meanings: dict[Expr, Expr]
 ) -> list[Expr]:
     """A variable for each tensor that is computed, which `meanings` then explains."""
-    abbreviated, types = list(results), list(map(_tensor_type, results))
+    abbreviated = list(results)
     places = [place for place, tensor in enumerate(types) if tensor is not None]
     for place, meaning in zip(
         places, _restored([results[n] for n in places], meanings), strict=True
