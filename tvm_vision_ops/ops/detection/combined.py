@@ -21,6 +21,7 @@ from ...core.operator import Call, Operator, Requirement
 from ...core.registry import public
 from ...ir import Memory, Value
 from .base import MAX_BOXES, example_boxes
+from .best_class import Scores, best_classes
 from .geometry import lowest_key, make_box, widen, working_type
 from .greedy import Classes, Engine, Problem, Quota, Suppression, Tasks
 
@@ -37,17 +38,18 @@ class Pairs(NamedTuple):
     is_by_class: bool = False
     extras: Callable[[Value], Memory] | None = None  # more numbers that come out with a box
 
-    def is_best(self, pair: Value, classes: Value) -> Value:
-        """Whether a pair's class is the first of those with its box's highest score."""
-        pair = ir.let(ir.minimum(pair.astype("int32"), (self.scores.size - 1).astype("int32")))
-        label, own = ir.let(self.label(pair)), ir.let(widen(self.scores[pair]))
-        step = ir.let((self.scores.size // classes).astype("int32")) if self.is_by_class else 1
-        first, loses = ir.let(pair - label * step), ir.var(label * 0)
-        for other in ir.loop(classes):
-            rival = ir.let(other.astype("int32"))
-            score = ir.let(widen(self.scores[ir.let(first + rival * step)]))
-            loses.set(ir.select((score > own) | ((score >= own) & (label > rival)), 1, loses))
-        return ir.let(loses) == 0
+    def by_class_and_box(self, classes: Value) -> Scores:
+        boxes = ir.let(self.scores.size // ir.maximum(classes, 1))
+        down, across = (boxes, 1) if self.is_by_class else (1, classes)
+        return Scores(boxes, lambda label, box: self.scores[label * down + box * across])
+
+    def is_chosen(self, pair: Value, classes: Value, labels: Memory) -> Value:
+        """Whether a pair has the class that `labels` gives its box."""
+        last, count = (ir.let(n.astype("int32")) for n in (self.scores.size - 1, classes))
+        pair = ir.let(ir.minimum(pair.astype("int32"), last))
+        label = ir.let(self.label(pair))
+        box = pair - label * ir.let((last + 1) // count) if self.is_by_class else pair // count
+        return labels[ir.let(box)] == label
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +116,13 @@ class Detector(Suppression):
         out_boxes, out_scores, out_classes, counts, *out_extras = results
         (batch, size, classes), pairs_of = self.sizes(args), self.pairs(engine, args)
         max_total = out_scores.shape[1]
+        if not self.multi_label:
+            _, best = best_classes(
+                engine,
+                lambda image: pairs_of(image).by_class_and_box(classes),
+                (batch, classes, size),
+                args[-4].dtype,
+            )
 
         def pose(image: Value) -> Problem:
             pairs = pairs_of(image)
@@ -127,8 +136,10 @@ class Detector(Suppression):
                 limit=ir.let(ir.minimum(each * ir.minimum(classes, 1), size * classes)),
                 centered=pairs.is_centered,
                 is_rotated=self.is_rotated,
-                eligible=None if self.multi_label else lambda i: pairs.is_best(i, classes),
             )
+            if not self.multi_label:
+                labels = best.row(image)
+                problem = replace(problem, eligible=lambda i: pairs.is_chosen(i, classes, labels))
             if background is not None:
                 problem = replace(problem, eligible=lambda i: pairs.label(i) >= background)
             if self.class_agnostic:

@@ -13,10 +13,10 @@ from ...core.interop import Array
 from ...core.operands import Shape, Tensor
 from ...core.operator import Requirement
 from ...ir import Memory, Value
+from .best_class import Scores, best_classes
 from .greedy import Engine, Suppression
 
 _FLOAT = ("float32",)
-CHUNK = 1024  # anchors whose best classes are found together
 PADDING = -1
 
 
@@ -76,8 +76,15 @@ class TransformLocations(Suppression):
 
     def suppress(self, engine: Engine, args: Sequence[Any], results: Sequence[Memory]) -> None:
         (scores, deltas, anchors), (out, counts) = args, results
-        batch, _, boxes = scores.shape
-        best, labels = self._best_classes(engine, scores)
+        batch, classes, boxes = scores.shape
+        best, labels = best_classes(
+            engine,
+            lambda image: Scores(boxes, lambda *at: scores[image, *at]),
+            (batch, classes, boxes),
+            scores.dtype,
+            first=int(not self.keeps_background),
+            floor=-1,
+        )
         for image in engine.each(batch, batch * boxes * 6):
 
             def label(box: Value, image: Value = image) -> Value:
@@ -95,23 +102,6 @@ class TransformLocations(Suppression):
             padding = out.row(image).part(total).flatten()
             for i in engine.across(padding.size):
                 padding[i] = PADDING
-
-    def _best_classes(self, engine: Engine, scores: Memory) -> list[Memory]:
-        batch, classes, boxes = scores.shape
-        arrays = ir.scratch((batch * boxes, "float32"), (batch * boxes, "int32"))
-        arrays, chunks = [a.reshape(batch, boxes) for a in arrays], ir.ceil_div(boxes, CHUNK)
-        for task in engine.each(batch * chunks, scores.size):
-            image, first = ir.let(task // chunks), ir.let(task % chunks * CHUNK)
-            best, labels = (array.row(image).part(first) for array in arrays)
-            count = ir.let(ir.minimum(boxes - first, CHUNK))
-            for i in engine.across(count):
-                best[i], labels[i] = -1, 0
-            for label in ir.loop(int(not self.keeps_background), classes):
-                line, number = scores.row(image, label).part(first), ir.let(label.astype("int32"))
-                for i in engine.across(count):
-                    labels[i] = ir.select(line[i] > best[i], number, labels[i])
-                    best[i] = ir.maximum(line[i], best[i])
-        return arrays
 
     def _decode(self, anchor: Memory, deltas: Memory, corners: Memory) -> None:
         for axis in (0, 1):
