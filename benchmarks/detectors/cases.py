@@ -1,7 +1,11 @@
 """A case is a family, and then any of `nms`, `dynamic`, `dynamo` and `qdq`, joined by `+`."""
 
 CASES = [
+    "yolov5-anchored+dynamic",
     "yolov5n+nms",
+    "yolox",
+    "yolox+dynamic",
+    "yolov8n+dynamo",
     "yolov8n+nms",
     "yolov8n+dynamic",
     "yolov8n+nms+dynamic",

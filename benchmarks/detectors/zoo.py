@@ -18,6 +18,7 @@ import torch
 import torchvision
 
 from ..networks import zoo
+from . import heads
 
 SIZE, OTHER_SIZE = (480, 640), (352, 288)
 FAINT = 0.2  # a contrast
@@ -39,7 +40,11 @@ def ultralytics(name, flags):
     from ultralytics import YOLO
     from ultralytics.engine.exporter import NMSModel
 
+    if name in ("yolox", "yolov5-anchored"):
+        return calibrated(heads.yolo(name)), None
     detector = YOLO(f"{name}.yaml", verbose=False)
+    if name.startswith("yolov10"):
+        detector.model.end2end = True  # its head then ends in a top-k, and needs no NMS
     model = zoo.for_export(calibrated(detector.model), is_dynamic="dynamic" in flags)
     model.task, model.names = detector.task, dict.fromkeys(range(model.model[-1].nc))
     if "nms" not in flags:

@@ -77,7 +77,7 @@ def test_a_loop_over_classes_is_rolled_up_again(rng):
 
 
 @pytest.mark.parametrize("start", ["Neg(x)", "ConstantOfShape<value=float[1] {7}>(shape)"])
-def test_a_chain_of_scatters_copies_no_row_twice(start, rng):
+def test_a_chain_of_scatters_copies_no_row_twice(start, rng, capfd):
     body = f"shape = Shape(x) a = {start} b = ScatterND(a, i, u) y = ScatterND(b, j, v)"
     inputs = "float[n,64] x, int64[k,1] i, float[k,64] u, int64[m,1] j, float[m,64] v"
     model = parse(f"({inputs}) => (float[] y)", body)
@@ -89,3 +89,4 @@ def test_a_chain_of_scatters_copies_no_row_twice(start, rng):
     pairs = ([4, 0], [-1, 2]), ([], [1])
     batches = [(rng.random((5, 64), f32), *scatter(i), *scatter(j)) for i, j in pairs]
     assert_like_onnxruntime(model, batches)
+    assert "pragma" not in capfd.readouterr().err

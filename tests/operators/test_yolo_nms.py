@@ -113,3 +113,17 @@ def test_a_yolox_head_is_decoded(size, rng):
         np.testing.assert_allclose(result, expected, atol=1e-4)
     with pytest.raises(ValueError, match="image_size"):
         ARRAYS.yolo_nms(np.ones((1, 63, 8), "float32"), "yolox")
+
+
+def test_the_best_class_is_the_first_of_equals_and_never_nan(rng):
+    head = inputs.yolo_head(rng, "yolov8", 2, 1100, 7)
+    head[:, 4:] = rng.choice([0.3, 0.5, 0.75, np.nan], head[:, 4:].shape)
+    scores = head[:, 4:].transpose(0, 2, 1)
+    _, kept, classes, counts = ARRAYS.yolo_nms(
+        head, "yolov8", multi_label=False, iou_threshold=1.0, max_total=1100
+    )
+    for image, own in enumerate(np.nan_to_num(scores)):
+        wanted = [pair for pair in zip(own.max(1), own.argmax(1), strict=True) if pair[0]]
+        assert sorted(zip(kept[image, : counts[image]], classes[image], strict=False)) == sorted(
+            wanted
+        )

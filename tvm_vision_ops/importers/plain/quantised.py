@@ -41,8 +41,9 @@ def _quantise(call: Call) -> list[Tensor] | None:
 
 
 def _dequantise(call: Call) -> list[Tensor] | None:
+    """A weight becomes a formula, which is folded: only constant weights are packed."""
     is_usual = call[1].dtype == "float32" and not call.attributes.get("block_size")
-    if is_usual or (scale := _spread(call, 1)) is None:
+    if (is_usual and call[0].array is None) or (scale := _spread(call, 1)) is None:
         return None
     return [_real(call[0], scale.astype("float32"), _spread(call, 2)).astype(scale.dtype)]
 

@@ -27,8 +27,14 @@ def schedule_leftovers(module: Any, target: Target) -> Any:
     module = module.clone()
     for name, function in module.functions_items():
         if isinstance(function, tir.PrimFunc) and _is_plain(function):
-            module[name] = _scheduled(function).with_attr(_SCHEDULED, True)
+            quiet = function.with_body(compat.rewrite(function.body, [tir.AttrStmt], _quiet))
+            module[name] = _scheduled(quiet).with_attr(_SCHEDULED, True)
     return module
+
+
+def _quiet(attribute: Any) -> Any:
+    """TOPI's scatters have a pragma that means nothing, and of which LLVM's back end warns."""
+    return attribute.body if attribute.attr_key == "pragma_scope" else attribute
 
 
 def _is_plain(function: Any) -> bool:
