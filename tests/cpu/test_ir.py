@@ -5,6 +5,7 @@ import pytest
 import tvm
 
 from tvm_vision_ops import ir
+from tvm_vision_ops.core import extents
 from tvm_vision_ops.ir import builder, compat, wrapping
 
 
@@ -70,3 +71,11 @@ def test_scratch_may_be_sized_by_the_data():
 def test_python_cannot_branch_on_a_value():
     with pytest.raises(TypeError, match=r"ir\.when"):
         bool(ir.constant(1) == 1)
+
+
+def test_a_broadcast_extent_names_each_operand_once():
+    a, b, c = (ir.Value(compat.tir.Var(name, "int64")) for name in "abc")
+    whole = extents.broadcast([a, 1, b, c])
+    again = extents.broadcast([extents.simplified(whole), extents.broadcast([c, a]), whole])
+    assert str(again.expr) == str(whole.expr)
+    assert extents.broadcast([whole, 7, 1]) == 7 and extents.broadcast([1]) == 1

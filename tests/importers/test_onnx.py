@@ -81,6 +81,8 @@ FRAGMENTS = {
     "slice": "y = Slice(rows, one, five)",
     "slice to the end": "y = Slice(rows, last, end)",
     "slice backwards": "y = Slice(rows, last, zero, zero, last)",
+    "triangle of pairs": """turned = Transpose(rows) pairs = MatMul(rows, turned)
+        y = Trilu(pairs)""",
     "slice by the count": "y = Slice(boxes, zero, count)",
     "pad": """few = Slice(rows, zero, five) n = Shape<end=1>(few) more = Sub(five, n)
         amounts = Concat<axis=0>(zero, one, more, zero) y = Pad(few, amounts, half)""",

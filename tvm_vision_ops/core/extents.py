@@ -60,16 +60,28 @@ def round_up(a: int, multiple: int) -> int:
 
 
 def broadcast(extents: Iterable[Index]) -> Index:
-    """The extent that these broadcast to, by NumPy's rules."""
+    """The extent that these broadcast to, by NumPy's rules: the first that is not 1.
 
-    def combine(a: Index, b: Index) -> Index:
-        if same(b, 1) or same(a, b):
-            return a
-        if same(a, 1) or isinstance(b, int):
-            return b
-        return a if isinstance(a, int) else ir.select(a == 1, b, a)
+    Each is named once, or the formula would double in size at each elementwise operator.
+    """
+    distinct: list[Index] = []
+    for extent in (each for given in extents for each in _broadcast_from(folded(given))):
+        if not any(same(extent, other) for other in (1, *distinct)):
+            distinct.append(extent)
+    static = [n for n in distinct if isinstance(n, int)]
+    if static or not distinct:
+        return static[-1] if static else 1
+    return functools.reduce(lambda rest, n: ir.select(ir.as_value(n) == 1, rest, n), distinct[::-1])
 
-    return functools.reduce(combine, [1, *extents])
+
+def _broadcast_from(extent: Index) -> list[Index]:
+    """The reverse of `broadcast`."""
+    if isinstance(extent, Value) and isinstance(choice := extent.expr, compat.tir.Select):
+        first, test = Value(choice.false_value), choice.condition
+        is_equality = isinstance(test, compat.tir.EQ)
+        if is_equality and Value(test.b).static == 1 and same(Value(test.a), first):
+            return [first, *_broadcast_from(folded(Value(choice.true_value)))]
+    return [extent]
 
 
 def known(extent: Index) -> int:

@@ -23,8 +23,10 @@ from ....ir.compat import Expr
 from ..nodes import ATTRS, FIELD, make_node
 
 _SLICE = "tvo.slice"
+# Each of these has the shape of its first operand, and no shape function.
 _WITHOUT_SHAPES = (
-    "abs sign trunc erf sin cos sinh cosh asin acos atan asinh acosh atanh isnan isinf"
+    "abs sign trunc erf sin cos sinh cosh asin acos atan asinh acosh atanh isnan isinf isfinite"
+    " log10 reinterpret reverse reverse_sequence trilu nn.log_softmax nn.lrn"
 )
 
 
