@@ -9,8 +9,8 @@ from pathlib import Path
 # Before TVM loads. Three threads divide nothing evenly, and idle ones must not hog a small machine.
 os.environ.setdefault("TVM_NUM_THREADS", "3")
 os.environ.setdefault("TVM_THREAD_POOL_SPIN_COUNT", "100")
-for library in ("OPENBLAS", "MKL"):  # NumPy's and torch's: each core has a worker already
-    os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's: each core has a worker already
+os.environ.setdefault("MKL_NUM_THREADS", "1")  # torch's
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ.setdefault("TVO_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
 
