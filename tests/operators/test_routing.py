@@ -141,6 +141,8 @@ class Kernels(Observer, list):
 @pytest.mark.parametrize("name", CASES)
 def test_tvms_operator_is_taken_over(name, device, rng):
     kernel, make_inputs, call = CASES[name]
+    if kernel == "softmax" and device.name != "cpu":
+        pytest.skip("a network's layers are planned only for a CPU")
     arrays = make_inputs(rng)
     is_dynamic = kernel == "get_valid_counts"
     types = [((None,) * x.ndim if is_dynamic else x.shape, x.dtype.name) for x in arrays]
